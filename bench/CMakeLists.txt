@@ -17,3 +17,6 @@ foreach(family ${mpi_families})
   add_executable(mpi-bench-${family} mpi_bench.c mpi_halo.c mpi_pingpong.c)
   target_link_libraries(mpi-bench-${family} PRIVATE bench_harness mpi_${family})
 endforeach()
+
+add_nvcc_program(nvshmem-bench ${CMAKE_CURRENT_SOURCE_DIR}/nvshmem_bench.cu -O2 -lnvshmem_host
+                 -lnvshmem_device)

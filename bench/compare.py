@@ -18,6 +18,7 @@ from pathlib import Path
 
 import compare_cases
 import compare_mpi
+import compare_nvshmem
 from compare_jobs import Comparison, Peer
 
 CASES = {
@@ -29,6 +30,7 @@ CASES = {
     "startup": compare_cases.case_startup,
     "nccl": compare_cases.case_nccl,
     "mpi": compare_mpi.case_mpi,
+    "nvshmem": compare_nvshmem.case_nvshmem,
 }
 
 
@@ -84,6 +86,12 @@ def parse_options() -> argparse.Namespace:
         default=",".join(compare_mpi.PARTS),
         metavar="LIST",
         help="of the mpi case (%(default)s)",
+    )
+    add(
+        "--nvshmem",
+        type=parse_peer,
+        metavar="NAME=COMMAND",
+        help="nvshmem-bench, built against another NVSHMEM",
     )
     add("--nccl", metavar="LIBRARY", help="the name or path of libnccl.so.2")
     add("--nccl-bench", metavar="PROGRAM", help="default: the one in the build of --ferry")

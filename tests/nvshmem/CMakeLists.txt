@@ -1,11 +1,5 @@
 # Each program is built twice: by the C++ compiler for the simulated driver, and by nvcc.
-set(home ${PROJECT_BINARY_DIR}/src/ferry)
 set(runtime ${PROJECT_SOURCE_DIR}/tests/sim/runtime)
-file(GLOB_RECURSE headers CONFIGURE_DEPENDS ${home}/include/*)
-file(MAKE_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/gpu)
-if(FERRY_NVCC AND NOT FERRY_CUDA STREQUAL OFF AND NOT FERRY_SANITIZE)
-  set(has_nvcc TRUE)
-endif()
 
 function(nvshmem_program source)
   get_filename_component(name ${source} NAME_WE)
@@ -18,16 +12,7 @@ function(nvshmem_program source)
   target_include_directories(nvshmem_${name} PRIVATE . .. ${runtime} ${PROJECT_SOURCE_DIR}/src)
   target_compile_options(nvshmem_${name} PRIVATE -O0)
   target_link_libraries(nvshmem_${name} PRIVATE ferry_nvshmem sim_cuda)
-  if(has_nvcc)
-    add_custom_command(
-      OUTPUT gpu/${name}
-      COMMAND ${FERRY_NVCC} -std=c++17 -Werror all-warnings -Wno-deprecated-gpu-targets
-              -I${home}/include -I${PROJECT_SOURCE_DIR}/tests ${source} -o gpu/${name}
-              -L${home}/lib ${ARGN} -Xlinker -rpath=\\$ORIGIN/../../../src/ferry/lib
-      DEPENDS ${source} program.cuh ${headers} ferry_nvshmem ferry_nvshmem_static nvshmem_device
-      VERBATIM)
-    add_custom_target(nvshmem_gpu_${name} ALL DEPENDS gpu/${name})
-  endif()
+  add_nvcc_program(gpu/${name} ${source} ${ARGN} -I${PROJECT_SOURCE_DIR}/tests)
 endfunction()
 
 foreach(name access teams endings)
