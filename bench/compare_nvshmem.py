@@ -9,6 +9,8 @@ from pathlib import Path
 from compare_jobs import FERRY, FRONT_END, MIB, THROUGH_HOST, Comparison, Report, figure
 
 LARGE = 256 * MIB
+# Without this, NVIDIA's library refuses collectives under MPS.
+HALF_EACH = ("env", "CUDA_MPS_ACTIVE_THREAD_PERCENTAGE=50")
 BYTES = {"barrier": 4, "put-and-barrier": MIB, "reduce": 64}
 
 
@@ -29,7 +31,7 @@ def on_ferry(
 ) -> dict[str, float]:
     ferry = comparison.options.ferry
     program = Path(ferry).parent.parent / "bench" / "nvshmem-bench"
-    command = [*prefix, ferry, "run", *launch, "-n", "2", str(program), *arguments(operations)]
+    command = [ferry, "run", *launch, "-n", "2", *prefix, str(program), *arguments(operations)]
     return times(comparison.run(FRONT_END, 2, command, mode))
 
 
@@ -41,7 +43,7 @@ def on_peer(
         return {}
     # The peer's own launcher runs as the one rank of a job, which gives it the same MPS.
     wrapper = [comparison.options.ferry, "run", "--no-preload", *launch, "-n", "1"]
-    command = [*wrapper, *peer.on(2), *arguments(operations)]
+    command = [*wrapper, *HALF_EACH, *peer.on(2), *arguments(operations)]
     return times(comparison.run(peer.name, 2, command, mode))
 
 
@@ -55,7 +57,7 @@ def against_peer(comparison: Comparison) -> None:
         comparison.problems.append("MPS was left out: nvidia-cuda-mps-control is not in PATH.")
     rows = []
     for mode, launch, targets in modes:
-        own = on_ferry(comparison, mode, list(targets), launch=launch)
+        own = on_ferry(comparison, mode, list(targets), HALF_EACH, launch)
         others = on_peer(comparison, mode, list(targets), launch)
         for operation, time_us in own.items():
             other, wanted = others.get(operation), targets[operation]

@@ -93,8 +93,8 @@ static void pinned_copy(const bench &b)
 static void pinned_copies(const bench &b)
 {
     pinned_copy(b);
-    check(cudaMemcpyAsync(b.target, b.pinned + b.bytes, b.bytes, cudaMemcpyDefault,
-                          b.second_stream));
+    check(
+        cudaMemcpyAsync(b.target, b.pinned + b.bytes, b.bytes, cudaMemcpyDefault, b.second_stream));
 }
 
 static const struct operation {
@@ -102,16 +102,12 @@ static const struct operation {
     void (*call)(const bench &);
     int callers;
     unsigned sums[2]; /* for each PE, the set of those whose sources add up to its target */
-} operations[] = {{"barrier", barrier, 2, {0, 0}},
-                  {"put-and-barrier", put_and_barrier, 2, {2, 1}},
-                  {"reduce", reduce, 2, {3, 3}},
-                  {"block-put", block_put, 1, {0, 1}},
-                  {"host-put", host_put, 1, {0, 1}},
-                  {"stream-put", stream_put, 1, {0, 1}},
-                  {"stream-get", stream_get, 1, {2, 0}},
-                  {"device-copy", device_copy, 1, {1, 0}},
-                  {"pinned-copy", pinned_copy, 1, {0, 0}},
-                  {"pinned-copies", pinned_copies, 1, {0, 0}}};
+} operations[] = {
+    {"barrier", barrier, 2, {0, 0}},         {"put-and-barrier", put_and_barrier, 2, {2, 1}},
+    {"reduce", reduce, 2, {3, 3}},           {"block-put", block_put, 1, {0, 1}},
+    {"host-put", host_put, 1, {0, 1}},       {"stream-put", stream_put, 1, {0, 1}},
+    {"stream-get", stream_get, 1, {2, 0}},   {"device-copy", device_copy, 1, {1, 0}},
+    {"pinned-copy", pinned_copy, 1, {0, 0}}, {"pinned-copies", pinned_copies, 1, {0, 0}}};
 
 static float sum_at(unsigned pes, size_t index)
 {
@@ -195,8 +191,9 @@ static request parse_request(const std::string &word)
     for (const operation &op : operations)
         if (word.substr(0, equals) == op.name && !*end && bytes > 0 && bytes % sizeof(float) == 0)
             return {&op, (size_t)bytes};
-    fprintf(stderr, "nvshmem-bench: '%s' is not OPERATION[=BYTES]. BYTES is a multiple of 4, and "
-                    "the operations are",
+    fprintf(stderr,
+            "nvshmem-bench: '%s' is not OPERATION[=BYTES]. BYTES is a multiple of 4, and "
+            "the operations are",
             word.c_str());
     for (const operation &op : operations)
         fprintf(stderr, " %s", op.name);

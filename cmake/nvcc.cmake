@@ -17,7 +17,7 @@ function(add_nvcc_program output source)
     OUTPUT ${output}
     COMMAND ${FERRY_NVCC} -std=c++17 -Werror all-warnings -Wno-deprecated-gpu-targets
             -I${home}/include ${source} -o ${output} -MD -MF ${output}.d -L${home}/lib ${ARGN}
-            -Xlinker -rpath=\\$ORIGIN/${libraries}
+            -Xlinker -rpath=$ORIGIN/${libraries}
     DEPENDS ${source} ferry_nvshmem ferry_nvshmem_static nvshmem_device
     DEPFILE ${output}.d VERBATIM)
   file(RELATIVE_PATH target ${PROJECT_BINARY_DIR} ${output})

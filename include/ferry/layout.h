@@ -5,7 +5,7 @@
 
 #include "../ferry_heap.h"
 
-#define FERRY_KERNEL_LAYOUT 1
+#define FERRY_KERNEL_LAYOUT 2
 
 enum {
     FERRY_PAGE_BITS = 12, /* no page of a GPU heap holds two allocations */
@@ -13,7 +13,9 @@ enum {
     FERRY_TEAM_SCRATCH = 30 << 10,
     FERRY_CELL_BYTES = 256,
     FERRY_QUEUE_SEGMENTS = 8, /* a request takes at most one segment's worth of cells */
-    FERRY_READER_COUNTS = 4 * FERRY_QUEUE_SEGMENTS
+    FERRY_READER_COUNTS = 4 * FERRY_QUEUE_SEGMENTS,
+    FERRY_LANE_SLOTS = 4,
+    FERRY_CHUNK_PIECES = 32
 };
 
 /* What a request can ask for beyond ferry_atomic_op. */
@@ -32,11 +34,20 @@ struct ferry_request {
     uint64_t padding[3];
 };
 
+/* Part of a large put or get by the host. Its data is in a slot of the sender's lane. */
+struct ferry_chunk {
+    uint64_t offset, bytes, gets; /* by the sender */
+    uint64_t done;                /* by the target: 1 + the chunk's number */
+};
+
 /* From one rank to another, in pinned memory. A request for each cell follows, and then the cells.
  * After the last cell is a spare segment, so that no request's data wraps around. */
 struct ferry_queue {
     uint64_t applied; /* by the target: the position of the first request that it has yet to do */
-    uint64_t padding[15];
+    uint64_t padding[13];
+    /* By the sender: the position that must be applied first, and last the count of chunks. */
+    uint64_t lane_follows, posted;
+    struct ferry_chunk chunks[FERRY_LANE_SLOTS];
 };
 
 enum ferry_fault_kind {
@@ -58,7 +69,8 @@ struct ferry_alarm {
     /* By any wait that lasts, again and again, `waited` last. The host zeroes that. */
     uint64_t waited, awaited_address;
     int64_t awaited_rank; /* -1 for any */
-    uint64_t padding[7];
+    uint64_t probe;       /* for the host's own use */
+    uint64_t padding[6];
 };
 
 struct ferry_meeting {
@@ -80,10 +92,16 @@ struct ferry_outlet {
     uint32_t readers[FERRY_READER_COUNTS];
 };
 
+/* Work that a waiting kernel has left to the library's own. */
+struct ferry_delay {
+    uint64_t position, since; /* 1 + its position, and when it was first seen */
+};
+
 struct ferry_inlet {
-    uint32_t lock;
+    uint32_t lock, chunks_done;
     uint64_t next;
-    uint64_t passed_over, passed_over_at; /* 1 + the position of a long request, and since when */
+    struct ferry_delay queue_delay, lane_delay;
+    uint32_t claimed[FERRY_LANE_SLOTS], finished[FERRY_LANE_SLOTS]; /* pieces, in all */
 };
 
 /* The start of each rank's part of the heap. The host writes the fields up to `limit`. */
@@ -92,6 +110,8 @@ struct ferry_desk {
     struct ferry_alarm *alarm;
     char *queues; /* by FERRY_QUEUE_INDEX, or NULL */
     uint64_t queue_bytes, cell_bits;
+    char *lanes; /* their slots, by FERRY_SLOT_INDEX, or NULL */
+    uint32_t chunk_bytes;
     uint64_t limit; /* bytes of the part that exist */
 
     uint32_t has_faulted, has_halted;
@@ -101,6 +121,7 @@ struct ferry_desk {
 };
 
 #define FERRY_QUEUE_INDEX(from, to, size) ((size_t)(from) * ((size)-1) + (to) - ((to) > (from)))
+#define FERRY_SLOT_INDEX(from, chunk) ((size_t)(from)*FERRY_LANE_SLOTS + (chunk) % FERRY_LANE_SLOTS)
 
 /* A heap as kernels see it. Pass it by value, or keep it in constant memory. */
 typedef struct ferry_kernel_heap {

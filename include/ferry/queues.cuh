@@ -7,7 +7,7 @@
 #ifndef FERRY_QUEUES_CUH
 #define FERRY_QUEUES_CUH
 
-#include "memory.cuh"
+#include "lanes.cuh"
 
 namespace ferry
 {
@@ -17,8 +17,7 @@ enum : unsigned {
     LOOK_PERIOD_BITS = 17, /* of nanoseconds; a turn that serves others can take any time */
     LONG_WAIT_NANOSECONDS = 20000000,
     /* Bytes. A request with more is left to the library's own block, unless that does not come. */
-    SERVED_BY_A_THREAD = 1024,
-    OVERDUE_NANOSECONDS = 5000000
+    SERVED_BY_A_THREAD = 1024
 };
 
 FERRY_INLINE uint32_t cells_of(size_t bytes)
@@ -64,21 +63,12 @@ struct queue {
     }
 };
 
-FERRY_INLINE bool is_overdue(ferry_inlet *inlet, uint64_t position)
-{
-    if (load(&inlet->passed_over) == position + 1)
-        return (int64_t)(nanoseconds() - load(&inlet->passed_over_at)) > OVERDUE_NANOSECONDS;
-    store(&inlet->passed_over_at, nanoseconds());
-    store(&inlet->passed_over, position + 1);
-    return false;
-}
-
 /* With the lock, gives the longest request that the caller is to serve. Without, gives 0. */
 FERRY_INLINE uint32_t lock_inlet(ferry_inlet *inlet, queue in, uint32_t most_bytes)
 {
     uint64_t position = load(&inlet->next);
     uint32_t bytes = load(&inlet->lock) ? 0 : in.holds(position);
-    if (!bytes || (bytes > most_bytes && !is_overdue(inlet, position)) ||
+    if (!bytes || (bytes > most_bytes && !is_overdue(&inlet->queue_delay, position)) ||
         atomic_swap(at(&inlet->lock), 1U))
         return 0;
     fence_gpu();
@@ -103,7 +93,7 @@ FERRY_INLINE uint32_t serve_request(ferry_desk *desk, queue in, uint64_t positio
 
 /* Does at most one lap, so that a wait gets to look at its own condition. */
 template <class Scope, int DEPTH>
-FERRY_INLINE void serve(ferry_desk *desk, int from, uint32_t most_bytes)
+FERRY_INLINE void serve_queue(ferry_desk *desk, int from, uint32_t most_bytes)
 {
     bool leads = Scope::index() == 0;
     ferry_inlet *inlet = &desk->inlets[from];
@@ -128,6 +118,13 @@ FERRY_INLINE void serve(ferry_desk *desk, int from, uint32_t most_bytes)
         fence_system();
         store(&inlet->lock, 0);
     }
+}
+
+template <class Scope, int DEPTH>
+FERRY_INLINE void serve(ferry_desk *desk, int from, uint32_t most_bytes)
+{
+    serve_queue<Scope, DEPTH>(desk, from, most_bytes);
+    help_lane<Scope, DEPTH>(desk, from, queue(desk, from, at(desk)->rank).head);
 }
 
 /* What a loop that waits does between two looks at its condition. */

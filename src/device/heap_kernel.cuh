@@ -54,6 +54,13 @@ extern "C" __global__ void ferry_heap_job(KERNEL_PARAMETER heap_args args)
             if (from != args.heap.rank)
                 ferry::detail::serve<ferry::block, 4>(args.heap.desk, from, ~0U);
         break;
+    case HEAP_JOB_CHUNK:
+        while (ferry::detail::serve_piece<ferry::block, 4>(
+            args.heap.desk, args.rank,
+            ferry::detail::queue(args.heap.desk, args.rank, args.heap.rank).head, args.value,
+            args.to))
+            continue;
+        break;
     case HEAP_JOB_WORD:
         if (thread == 0)
             heap_touch_word(args);

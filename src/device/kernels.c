@@ -180,6 +180,8 @@ cu_result kernels_heap(const struct kernels *kernels, struct heap_args *args, cu
     size_t blocks = 1;
     if (args->job == HEAP_JOB_SERVE)
         blocks = (size_t)args->heap.size;
+    else if (args->job == HEAP_JOB_CHUNK)
+        blocks = FERRY_CHUNK_PIECES;
     else if (args->job == HEAP_JOB_MOVE && args->strides.count == 1)
         blocks = size_pieces(args->strides.element_bytes, HEAP_BLOCK_BYTES);
     else if (args->job == HEAP_JOB_MOVE || args->job == HEAP_JOB_FILL)

@@ -27,19 +27,29 @@ struct gpu_heap {
     size_t mapped[FERRY_MAX_RANKS], ends_mapped;
     struct gap *gaps;
 
-    /* gpu_life.c. The ranks' alarms, and then the queues. */
+    /* gpu_life.c. The ranks' alarms, the queues, and the lanes. */
     struct segment *segment;
     struct window window;
     struct ferry_alarm *alarms;
-    char *queues;
-    size_t queue_bytes;
+    char *queues, *lanes;
+    size_t queue_bytes, chunk_bytes;
     unsigned cell_bits;
+
+    /* gpu_lane.c */
+    struct {
+        bool is_usable;
+        pthread_mutex_t lock;
+        unsigned long long latest_stream;
+        cu_event latest_move;
+        uint64_t chunks[FERRY_MAX_RANKS]; /* that have been queued for each rank */
+    } lane;
+    cu_address staging;
 
     /* gpu_sentry.c and gpu_server.c */
     pthread_t sentry, server;
     bool has_sentry, has_server;
     uint64_t must_stop;
-    cu_stream serving_streams[SERVING_STREAMS];
+    cu_stream serving_streams[SERVING_STREAMS], lane_streams[FERRY_LANE_SLOTS];
 
     pthread_mutex_t teams_lock;
     ferry_comm *teams[FERRY_MAX_TEAMS];
@@ -53,6 +63,16 @@ struct move {
     int rank;
     bool gets;
 };
+
+static inline struct ferry_queue *gpu_queue(const struct gpu_heap *own, int from, int to)
+{
+    return (void *)(own->queues + FERRY_QUEUE_INDEX(from, to, own->view.size) * own->queue_bytes);
+}
+
+static inline char *gpu_slot(const struct gpu_heap *own, int from, uint64_t chunk)
+{
+    return own->lanes + FERRY_SLOT_INDEX(from, chunk) * own->chunk_bytes;
+}
 
 /* Refuses NULL, a heap on the host, and a forked child. */
 ferry_status gpu_heap_check(const ferry_heap *heap);
@@ -72,6 +92,18 @@ ferry_status gpu_job_move(ferry_heap *heap, struct move move, const ferry_stream
 ferry_status gpu_job_update(ferry_heap *heap, void *word, const ferry_update *update, int rank,
                             const ferry_stream *stream);
 ferry_status gpu_job_wait(ferry_heap *heap, const ferry_condition *condition, ferry_stream stream);
+
+/* gpu_lane.c. The first three need the context current. */
+ferry_status gpu_lane_open(ferry_heap *heap);
+void gpu_lane_close(struct gpu_heap *own);
+/* Queues a move of one element, which has finished when the stream goes on. False if the move is
+ * not for the lane. */
+bool gpu_lane_try(ferry_heap *heap, const struct move *move, cu_stream stream, cu_result *result);
+bool gpu_lane_is_busy(const struct ferry_queue *queue);
+/* The rank that this one's lane waits for, or -1. `progress` changes with every chunk. */
+int gpu_lane_awaited(const struct gpu_heap *own, uint64_t *progress);
+/* Ends the lane's waits. A target that still works can undo this, so repeat it. */
+void gpu_lane_release(struct gpu_heap *own);
 
 /* Thread functions, which take the heap. */
 void *gpu_sentry_run(void *heap);

@@ -15,33 +15,41 @@ struct work {
     size_t bytes;
 };
 
-static cu_result queue_work(struct gpu_heap *own, struct work *work, cu_stream stream)
+static bool leaves_requests(const struct gpu_heap *own, const struct heap_args *job)
 {
-    work->job.heap = own->view;
-    return work->bytes
-               ? cu.copy((cu_address)work->job.to, (cu_address)work->job.from, work->bytes, stream)
-               : kernels_heap(&own->gpu->kernels, &work->job, stream);
-}
-
-static bool leaves_requests(const struct gpu_heap *own, const struct work *work)
-{
-    const struct heap_args *job = &work->job;
-    if (work->bytes || job->rank == own->view.rank)
+    if (job->rank == own->view.rank)
         return false;
     return job->job == HEAP_JOB_WORD
                ? own->view.queues_atomics && !job->old
                : job->job == HEAP_JOB_MOVE && own->view.queues_data && !job->gets;
 }
 
-/* A kernel of the program's may be waiting for this, on any hardware queue. */
-static ferry_status finish_work(struct gpu_heap *own, struct work *work)
+static cu_result queue_work(ferry_heap *heap, struct work *work, cu_stream stream, bool finishes)
 {
+    struct gpu_heap *own = heap->on_gpu;
+    struct heap_args *job = &work->job;
+    struct move move = {job->to, job->from, job->strides, job->rank, job->gets};
+    cu_result result = CU_OK;
+    if (work->bytes)
+        return cu.copy((cu_address)job->to, (cu_address)job->from, work->bytes, stream);
+    if (job->job == HEAP_JOB_MOVE && gpu_lane_try(heap, &move, stream, &result))
+        return result;
+    job->heap = own->view;
+    result = kernels_heap(&own->gpu->kernels, job, stream);
+    if (result != CU_OK || !finishes || !leaves_requests(own, job))
+        return result;
+    job->job = HEAP_JOB_QUIET;
+    return kernels_heap(&own->gpu->kernels, job, stream);
+}
+
+/* A kernel of the program's may be waiting for this, on any hardware queue. */
+static ferry_status finish_work(ferry_heap *heap, struct work *work)
+{
+    struct gpu *gpu = heap->on_gpu->gpu;
     cu_stream stream = NULL;
-    TRY(errand_take_stream(own->gpu, &stream));
-    cu_result result = queue_work(own, work, stream);
-    if (result == CU_OK && leaves_requests(own, work))
-        result = queue_work(own, &(struct work){.job.job = HEAP_JOB_QUIET}, stream);
-    return errand_finish(own->gpu, result, stream, "reach the symmetric heap");
+    TRY(errand_take_stream(gpu, &stream));
+    return errand_finish(gpu, queue_work(heap, work, stream, true), stream,
+                         "reach the symmetric heap");
 }
 
 static ferry_status do_work(ferry_heap *heap, struct work work, const ferry_stream *stream)
@@ -49,8 +57,8 @@ static ferry_status do_work(ferry_heap *heap, struct work work, const ferry_stre
     struct gpu_heap *own = heap->on_gpu;
     TRY(ferry_heap_status(heap, NULL));
     struct gpu_visit visit = gpu_enter(own->gpu);
-    cu_result result = stream ? queue_work(own, &work, *stream) : CU_OK;
-    ferry_status status = stream ? FERRY_OK : finish_work(own, &work);
+    cu_result result = stream ? queue_work(heap, &work, *stream, false) : CU_OK;
+    ferry_status status = stream ? FERRY_OK : finish_work(heap, &work);
     gpu_leave(own->gpu, visit);
     if (result == CU_ERR_INVALID_HANDLE)
         return error_set(

@@ -13,6 +13,8 @@
 #define ALARMS_BYTES (64 * KIB)
 #define LEAST_CELL_BITS 3
 #define MOST_CELL_BITS 14
+#define LEAST_CHUNK (4 * KIB)
+#define MOST_CHUNK (4 * MIB)
 
 _Static_assert(FERRY_MAX_RANKS * sizeof(struct ferry_alarm) <= ALARMS_BYTES, "all alarms fit");
 _Static_assert(1 << LEAST_CELL_BITS == FERRY_QUEUE_SEGMENTS, "a segment has a cell");
@@ -89,23 +91,36 @@ static size_t queue_bytes(unsigned cell_bits)
            (cells + cells / FERRY_QUEUE_SEGMENTS) * FERRY_CELL_BYTES;
 }
 
-/* The queues are halved until they fit the setting, and until all ranks can pin them. */
+/* Lets the queues take `budget` bytes, and the lanes too, and gives the size of the segment. */
+static size_t lay_out(struct gpu_heap *own, size_t budget, size_t *lanes_start)
+{
+    size_t size = (size_t)own->view.size;
+    size_t queues = own->view.queues_atomics ? size * (size - 1) : 0;
+    own->cell_bits = MOST_CELL_BITS;
+    while (own->cell_bits > LEAST_CELL_BITS && queues * queue_bytes(own->cell_bits) > budget)
+        own->cell_bits--;
+    own->queue_bytes = queue_bytes(own->cell_bits);
+    own->chunk_bytes = own->view.queues_data ? MOST_CHUNK : 0;
+    while (size * FERRY_LANE_SLOTS * own->chunk_bytes > budget)
+        own->chunk_bytes = own->chunk_bytes > LEAST_CHUNK ? own->chunk_bytes / 2 : 0;
+    *lanes_start = size_round_up(ALARMS_BYTES + queues * own->queue_bytes, ALARMS_BYTES);
+    return size_round_up(*lanes_start + size * FERRY_LANE_SLOTS * own->chunk_bytes, ALARMS_BYTES);
+}
+
+/* The setting is halved until all ranks can pin the memory. */
 static ferry_status share_pinned_memory(ferry_heap *heap)
 {
     struct gpu_heap *own = heap->on_gpu;
-    size_t size = (size_t)heap->comm->size;
-    size_t queues = own->view.queues_atomics ? size * (size - 1) : 0;
-    uint32_t bits = queues ? MOST_CELL_BITS : LEAST_CELL_BITS;
-    while (bits > LEAST_CELL_BITS && queues * queue_bytes(bits) > (size_t)settings()->mailbox_bytes)
-        bits--;
-    TRY(ferry_allreduce(&bits, &bits, 1, FERRY_UINT32, FERRY_MIN, heap->comm, NULL));
-    size_t bytes = size_round_up(ALARMS_BYTES + queues * queue_bytes(bits), ALARMS_BYTES);
-    TRY(heap_share_segment(heap->comm, bytes, &own->segment));
+    uint64_t budget = (uint64_t)settings()->mailbox_bytes;
+    size_t lanes_start = 0;
+    size_t least = lay_out(own, 0, &lanes_start);
+    TRY(ferry_allreduce(&budget, &budget, 1, FERRY_UINT64, FERRY_MIN, heap->comm, NULL));
+    TRY(heap_share_segment(heap->comm, lay_out(own, budget, &lanes_start), &own->segment));
     char *base = segment_base(own->segment);
-    for (;; bits--) {
-        bytes = size_round_up(ALARMS_BYTES + queues * queue_bytes(bits), ALARMS_BYTES);
+    for (;; budget /= 2) {
+        size_t bytes = lay_out(own, budget, &lanes_start);
         ferry_status status = segment_pin(own->segment, 0, base, bytes, &own->window);
-        if (status != FERRY_OK && bits == LEAST_CELL_BITS)
+        if (status != FERRY_OK && bytes == least)
             return status;
         uint8_t is_refused = status != FERRY_OK;
         TRY(ferry_allreduce(&is_refused, &is_refused, 1, FERRY_UINT8, FERRY_MAX, heap->comm, NULL));
@@ -116,9 +131,8 @@ static ferry_status share_pinned_memory(ferry_heap *heap)
         TRY(ferry_barrier(heap->comm, NULL));
     }
     own->alarms = (struct ferry_alarm *)base;
-    own->queues = queues ? base + ALARMS_BYTES : NULL;
-    own->queue_bytes = queue_bytes(bits);
-    own->cell_bits = bits;
+    own->queues = own->view.queues_atomics ? base + ALARMS_BYTES : NULL;
+    own->lanes = own->chunk_bytes ? base + lanes_start : NULL;
     return FERRY_OK;
 }
 
@@ -135,6 +149,8 @@ static ferry_status write_desk(ferry_heap *heap)
     desk->queues = own->queues ? pinned + ALARMS_BYTES : NULL;
     desk->queue_bytes = own->queue_bytes;
     desk->cell_bits = own->cell_bits;
+    desk->lanes = own->lanes ? pinned + (own->lanes - (char *)own->alarms) : NULL;
+    desk->chunk_bytes = (uint32_t)own->chunk_bytes;
     desk->limit = own->mapped[desk->rank];
     ferry_status status = gpu_job_copy(heap, own->view.desk, desk, sizeof *desk);
     free(desk);
@@ -145,6 +161,21 @@ static ferry_status write_desk(ferry_heap *heap)
     return gpu_team_write(heap, 0, heap->comm, members);
 }
 
+static ferry_status create_streams(cu_stream *streams, int count)
+{
+    for (int i = 0; i < count; i++)
+        TRY_CUDA(cu.stream_create(&streams[i], CU_STREAM_IS_NON_BLOCKING), "create a stream");
+    return FERRY_OK;
+}
+
+static void destroy_streams(const cu_stream *streams, int count)
+{
+    for (int i = 0; i < count && streams[i]; i++) {
+        cu.stream_synchronize(streams[i]);
+        cu.stream_destroy(streams[i]);
+    }
+}
+
 static ferry_status start_threads(ferry_heap *heap)
 {
     struct gpu_heap *own = heap->on_gpu;
@@ -152,9 +183,11 @@ static ferry_status start_threads(ferry_heap *heap)
     own->has_sentry = true;
     if (!own->queues)
         return FERRY_OK;
-    for (int i = 0; i < SERVING_STREAMS; i++)
-        TRY_CUDA(cu.stream_create(&own->serving_streams[i], CU_STREAM_IS_NON_BLOCKING),
-                 "create a stream");
+    TRY(create_streams(own->serving_streams, SERVING_STREAMS));
+    if (own->lanes) {
+        TRY(create_streams(own->lane_streams, FERRY_LANE_SLOTS));
+        TRY(gpu_lane_open(heap));
+    }
     TRY(thread_start("ferry-server", gpu_server_run, heap, &own->server));
     own->has_server = true;
     return FERRY_OK;
@@ -187,6 +220,7 @@ ferry_status ferry_heap_create_on_gpu(ferry_comm *comm, ferry_heap **heap)
     if ((made->on_gpu = malloc(sizeof *made->on_gpu))) {
         *made->on_gpu = (struct gpu_heap){.gpu = gpu,
                                           .view = {.rank = comm->rank, .size = comm->size},
+                                          .lane.lock = PTHREAD_MUTEX_INITIALIZER,
                                           .teams_lock = PTHREAD_MUTEX_INITIALIZER};
         gpu->heaps++;
         struct gpu_visit visit = gpu_enter(gpu);
@@ -220,9 +254,10 @@ void gpu_heap_close(ferry_heap *heap)
         pthread_join(own->server, NULL);
     if (own->has_sentry)
         pthread_join(own->sentry, NULL);
-    for (int i = 0; alive && i < SERVING_STREAMS && own->serving_streams[i]; i++) {
-        cu.stream_synchronize(own->serving_streams[i]);
-        cu.stream_destroy(own->serving_streams[i]);
+    if (alive) {
+        destroy_streams(own->serving_streams, SERVING_STREAMS);
+        destroy_streams(own->lane_streams, FERRY_LANE_SLOTS);
+        gpu_lane_close(own);
     }
     if (own->alarms)
         flag_store(&own->alarms[heap->comm->rank].is_closed, 1);

@@ -19,6 +19,12 @@ struct watch_of_waits {
     int hopeless_reports;
 };
 
+struct watch_of_lane {
+    struct watch_of_waits waits;
+    uint64_t progress;
+    int64_t since;
+};
+
 static struct ferry_alarm *own_alarm(const ferry_heap *heap)
 {
     return &heap->on_gpu->alarms[heap->comm->rank];
@@ -104,19 +110,15 @@ static bool is_hopeless(const ferry_heap *heap, int64_t awaited)
     return heap->comm->size > 1;
 }
 
-/* Several threads may be reporting, so the fields can be of different waits. */
-static void watch_waits(ferry_heap *heap, struct watch_of_waits *watch)
+static void judge_wait(ferry_heap *heap, struct watch_of_waits *watch, int64_t waited, int64_t rank,
+                       const void *address)
 {
-    struct ferry_alarm *alarm = own_alarm(heap);
-    int64_t waited = (int64_t)flag_exchange(&alarm->waited, 0);
     int64_t now = clock_now();
     if (!waited)
         return;
     if (now - watch->latest_report > waited)
         *watch = (struct watch_of_waits){0};
     watch->latest_report = now;
-    int64_t rank = (int64_t)flag_load((uint64_t *)&alarm->awaited_rank);
-    const void *address = (const void *)flag_load(&alarm->awaited_address);
     watch->hopeless_reports += is_hopeless(heap, rank);
     if (watch->hopeless_reports <= REPORTS_AFTER_DEPARTURE)
         patience_check(heap->comm, &watch->patience, waited, rank < 0 ? address : NULL, (int)rank);
@@ -131,17 +133,40 @@ static void watch_waits(ferry_heap *heap, struct watch_of_waits *watch)
                             heap->comm->rank, (int)rank));
 }
 
+/* Several threads may be reporting, so the fields can be of different waits. */
+static void watch_kernels(ferry_heap *heap, struct watch_of_waits *watch)
+{
+    struct ferry_alarm *alarm = own_alarm(heap);
+    int64_t waited = (int64_t)flag_exchange(&alarm->waited, 0);
+    judge_wait(heap, watch, waited, (int64_t)flag_load((uint64_t *)&alarm->awaited_rank),
+               (const void *)flag_load(&alarm->awaited_address));
+}
+
+static void watch_lane(ferry_heap *heap, struct watch_of_lane *watch)
+{
+    uint64_t progress = 0;
+    int rank = gpu_lane_awaited(heap->on_gpu, &progress);
+    if (rank < 0 || progress != watch->progress)
+        *watch = (struct watch_of_lane){.progress = progress, .since = clock_now()};
+    else
+        judge_wait(heap, &watch->waits, clock_now() - watch->since, rank, NULL);
+}
+
 void *gpu_sentry_run(void *heap_pointer)
 {
     ferry_heap *heap = heap_pointer;
-    struct watch_of_waits watch = {0};
+    struct watch_of_waits kernels = {0};
+    struct watch_of_lane lane = {0};
     ferry_status status = FERRY_OK;
     while (status == FERRY_OK && !flag_load(&heap->on_gpu->must_stop)) {
         clock_sleep(LOOK_EVERY);
-        watch_waits(heap, &watch);
+        watch_kernels(heap, &kernels);
+        watch_lane(heap, &lane);
         if ((status = check_teams(heap)) == FERRY_OK)
             status = ferry_heap_status(heap, NULL);
     }
     flag_store(&own_alarm(heap)->halted, 1);
+    for (; heap->on_gpu->lanes && !flag_load(&heap->on_gpu->must_stop); clock_sleep(LOOK_EVERY))
+        gpu_lane_release(heap->on_gpu);
     return NULL;
 }

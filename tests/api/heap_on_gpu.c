@@ -5,6 +5,7 @@
 #include <stdlib.h>
 
 #include "api/heaps.h"
+#include "base/sizes.h"
 #include "ferry_heap_gpu.h"
 #include "support/buffer.h"
 #include "support/paths.h"
@@ -157,6 +158,41 @@ static void move_any_memory(struct rank *rank)
     ferry_heap_destroy(heap);
 }
 
+/* Large and small puts to the same bytes follow each other on a stream, both ways at once. */
+static void move_large(struct rank *rank)
+{
+    ferry_heap *heap = gpu_heap_of(rank);
+    size_t room = *(const size_t *)rank->job->argument;
+    char *symmetric = take_zeroed(heap, room);
+    struct buffer sent = buffer_create(rank, MEMORY_DEVICE, room, 1);
+    struct buffer back = buffer_create(rank, MEMORY_DEVICE, room, 1);
+    uint64_t random = suite.seed + (uint64_t)rank->index;
+    for (size_t i = 0; i < room; i++)
+        sent.image[i] = (unsigned char)random_next(&random);
+    memset(back.image, 0, room);
+    buffer_upload(&sent);
+    buffer_upload(&back);
+    for (int step = 0; step < 24; step++) {
+        size_t bytes = 1 + random_below(&random, step % 3 ? room : 200);
+        size_t to = random_below(&random, size_min(room - bytes, 100) + 1);
+        size_t from = random_below(&random, room - bytes + 1);
+        char *source = (char *)sent.data + from;
+        memcpy(back.image + to, sent.image + from, bytes);
+        CHECK_OK(step < 4 ? ferry_put(heap, symmetric + to, source, bytes, next_rank(rank))
+                          : ferry_put_async(heap, symmetric + to, source, bytes, next_rank(rank),
+                                            rank->stream));
+        if (step % 4 < 3)
+            continue;
+        CHECK_OK(ferry_get_async(heap, back.data, symmetric, room, next_rank(rank), rank->stream));
+        rank_synchronize(rank);
+        buffer_verify(&back, "what came back");
+    }
+    meet(rank);
+    buffer_free(&sent);
+    buffer_free(&back);
+    ferry_heap_destroy(heap);
+}
+
 static void replay(struct rank *rank)
 {
     enum {
@@ -274,12 +310,14 @@ static void wait_for_killed(struct rank *rank)
 static void put_to_closed(struct rank *rank)
 {
     ferry_heap *heap = gpu_heap_of(rank);
-    char *byte = take_zeroed(heap, 1);
+    size_t bytes = *(const size_t *)rank->job->argument;
+    char *memory = take_zeroed(heap, bytes);
     if (rank->index == 1)
         ferry_heap_destroy(heap);
     job_barrier(rank);
     if (rank->index == 0) {
-        CHECK_ERROR(ferry_put(heap, byte, "x", 1, 1), FERRY_ERR_PEER, "rank 1, which has left");
+        CHECK_ERROR(ferry_put(heap, memory, memory, bytes, 1), FERRY_ERR_PEER,
+                    "rank 1, which has left");
         ferry_heap_destroy(heap);
     }
     job_barrier(rank);
@@ -348,9 +386,33 @@ void suite_cases(void)
                           .ranks = 2,
                           .environment = "FERRY_PATH=host-mailbox",
                           .last_environment = "SIM_MEMORY=300000000"});
+    static const size_t byte = 1, small = 150 * KIB, large = 40 * MIB;
+    const char *through_host = "FERRY_PATH=host-mailbox";
     job_case(
-        "closed", ON_DEVICES,
-        (struct job){.body = put_to_closed, .ranks = 2, .environment = "FERRY_PATH=host-mailbox"});
+        "closed/byte", ON_DEVICES,
+        (struct job){
+            .body = put_to_closed, .argument = &byte, .ranks = 2, .environment = through_host});
+    job_case(
+        "closed/large", ON_DEVICES,
+        (struct job){
+            .body = put_to_closed, .argument = &large, .ranks = 2, .environment = through_host});
+    job_case("large/whole-lanes", ON_GPU,
+             (struct job){
+                 .body = move_large, .argument = &large, .ranks = 2, .environment = through_host});
+    job_case(
+        "large/small-lanes", ON_DEVICES,
+        (struct job){
+            .body = move_large,
+            .argument = &small,
+            .ranks = 3,
+            .environment =
+                "FERRY_PATH=host-mailbox FERRY_MAILBOX_SIZE=256K SIM_HOST_ALIAS=1 SIM_JITTER=5"});
+    job_case("large/one-queue", ON_DEVICES,
+             (struct job){.body = move_large,
+                          .argument = &small,
+                          .ranks = 2,
+                          .environment = "FERRY_PATH=host-mailbox FERRY_MAILBOX_SIZE=256K "
+                                         "SIM_QUEUES=1 CUDA_DEVICE_MAX_CONNECTIONS=1"});
     job_case("refusals", ON_DEVICES, (struct job){.body = refuse, .ranks = 2});
     job_case(
         "no-gpu", ON_SIM,

@@ -1,0 +1,104 @@
+/* The target's side of a lane, which carries the host's large puts and gets in chunks. Any kernel
+ * may claim a piece of a chunk and copy it, so a launch that is held up does no harm. */
+#ifndef FERRY_LANES_CUH
+#define FERRY_LANES_CUH
+
+#include "memory.cuh"
+
+namespace ferry
+{
+namespace detail
+{
+enum : unsigned {
+    OVERDUE_NANOSECONDS = 5000000
+};
+
+/* Whether the library's own blocks have left `position` undone for long. */
+FERRY_INLINE bool is_overdue(ferry_delay *delay, uint64_t position)
+{
+    if (load(&delay->position) == position + 1)
+        return (int64_t)(nanoseconds() - load(&delay->since)) > OVERDUE_NANOSECONDS;
+    store(&delay->since, nanoseconds());
+    store(&delay->position, position + 1);
+    return false;
+}
+
+/* Gives FERRY_CHUNK_PIECES or more if none is left. */
+FERRY_INLINE uint32_t claim_piece(ferry_inlet *inlet, uint64_t number)
+{
+    uint32_t *claimed = &inlet->claimed[number % FERRY_LANE_SLOTS];
+    uint32_t first = (uint32_t)(number / FERRY_LANE_SLOTS * FERRY_CHUNK_PIECES);
+    uint32_t seen = load(claimed);
+    while (seen - first < FERRY_CHUNK_PIECES) {
+        uint32_t tried = seen;
+        if ((seen = atomic_compare_swap(at(claimed), tried, tried + 1)) == tried)
+            break;
+    }
+    return seen - first;
+}
+
+/* `staged` is a copy of a put's chunk in device memory, or NULL. False if no piece was left. */
+template <class Scope, int DEPTH>
+FERRY_INLINE bool serve_piece(ferry_desk *desk, int from, ferry_queue *queue, uint64_t number,
+                              char *staged)
+{
+    ferry_inlet *inlet = &desk->inlets[from];
+    uint32_t slot = (uint32_t)number % FERRY_LANE_SLOTS;
+    uint32_t piece =
+        (uint32_t)Scope::from_leader(Scope::index() == 0 ? claim_piece(inlet, number) : 0);
+    if (piece >= FERRY_CHUNK_PIECES)
+        return false;
+    ferry_chunk *chunk = &queue->chunks[slot];
+    uint32_t most = at(desk)->chunk_bytes / FERRY_CHUNK_PIECES;
+    uint32_t start = piece * most;
+    uint64_t offset = load(&chunk->offset);
+    uint32_t bytes = (uint32_t)load(&chunk->bytes);
+    bool gets = load(&chunk->gets);
+    char *place = (char *)desk + offset + start;
+    char *data =
+        start +
+        (staged ? staged : at(desk)->lanes + FERRY_SLOT_INDEX(from, slot) * at(desk)->chunk_bytes);
+    /* After a failure the sender no longer waits, and may be rewriting the fields. */
+    if (start < bytes && offset + bytes <= load(&desk->limit))
+        copy<Scope, DEPTH>(gets ? data : place, gets ? place : data,
+                           bytes - start < most ? bytes - start : most);
+    Scope::sync();
+    if (Scope::index() == 0) {
+        fence_system();
+        if ((atomic_add(at(&inlet->finished[slot]), 1U) + 1) % FERRY_CHUNK_PIECES == 0) {
+            atomic_add(at(&inlet->chunks_done), 1U);
+            fence_system();
+            store(&chunk->done, number + 1);
+        }
+    }
+    return true;
+}
+
+/* Gives the count of chunks that have come, or 0 if the caller need not help with them. */
+FERRY_INLINE uint64_t overdue_chunks(ferry_inlet *inlet, ferry_queue *queue)
+{
+    uint64_t posted = load(&queue->posted);
+    uint32_t done = load(&inlet->chunks_done);
+    if ((uint32_t)posted == done || !is_overdue(&inlet->lane_delay, done))
+        return 0;
+    fence_system();
+    if (load(&queue->applied) < load(&queue->lane_follows))
+        return 0;
+    fence_system();
+    return posted;
+}
+
+template <class Scope, int DEPTH>
+FERRY_INLINE void help_lane(ferry_desk *desk, int from, ferry_queue *queue)
+{
+    uint64_t posted =
+        Scope::from_leader(Scope::index() == 0 ? overdue_chunks(&desk->inlets[from], queue) : 0);
+    FERRY_LOOP
+    for (uint32_t behind = posted < FERRY_LANE_SLOTS ? (uint32_t)posted : +FERRY_LANE_SLOTS;
+         behind;)
+        behind -= !serve_piece<Scope, DEPTH>(desk, from, queue, posted - behind, nullptr);
+}
+} // namespace detail
+} // namespace ferry
+
+#endif
