@@ -117,8 +117,8 @@ static float sum_at(unsigned pes, size_t index)
 static void settle(const bench &b)
 {
     check(cudaStreamSynchronize(b.second_stream));
-    barrier(b);
     check(cudaStreamSynchronize(b.stream));
+    nvshmem_barrier_all();
 }
 
 static double seconds_a_call(const bench &b, const operation &op, int calls)

@@ -87,6 +87,12 @@ FERRY_API ferry_status ferry_team_destroy(ferry_heap *heap, int team);
 FERRY_API ferry_status ferry_team_barrier(ferry_heap *heap, int team);
 FERRY_API ferry_status ferry_team_barrier_async(ferry_heap *heap, int team, ferry_stream stream);
 
+/* ferry_allreduce on the team's communicator, for buffers that kernels reach. It is quicker for a
+ * few elements under MPS, and matches only itself. */
+FERRY_API ferry_status ferry_team_allreduce_async(ferry_heap *heap, int team, const void *send,
+                                                  void *recv, size_t count, ferry_type type,
+                                                  ferry_op op, ferry_stream stream);
+
 #ifdef __cplusplus
 }
 #endif

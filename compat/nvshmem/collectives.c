@@ -31,13 +31,14 @@ static void check_range(const char *name, const void *buffer, size_t blocks, siz
         job_check(name, ferry_heap_reach(job.heap, buffer, bytes, job.pe, &(void *){NULL}));
 }
 
-/* With queues, a PE may enter a collective only once no other can need its service to get there.
- * The host's barrier also lets the default stream finish writing the source. */
+/* With queues, a PE may enter a collective only once no other can need its service to get there. */
 static struct collective begin(NVSHMEM_CALL_, int team, const void *site)
 {
     struct collective call = {name, site, !stream, team_comm(name, team), stream ? *stream : NULL};
-    if (job.view.queues_atomics || !stream)
+    if (job.view.queues_atomics)
         ferry_nvshmem_barrier(name, stream, team, 0);
+    else if (!stream)
+        job_check(name, ferry_stream_wait_default(job.view.desk));
     if (!stream)
         job_check(name, ferry_stream_borrow(job.view.desk, &call.stream));
     return call;
@@ -94,6 +95,9 @@ int ferry_nvshmem_reduce(NVSHMEM_CALL_, int team, void *dest, const void *source
     size_t bytes = job_bytes(name, count, ferry_type_size(type));
     check_range(name, source, scatters ? ferry_comm_size(call.comm) : 1, bytes);
     check_range(name, dest, 1, bytes);
-    return finish(&call, (scatters ? ferry_reduce_scatter : ferry_allreduce)(
-                             source, dest, count, type, op, enter(&call), call.stream));
+    ferry_comm *comm = enter(&call);
+    return finish(&call,
+                  scatters ? ferry_reduce_scatter(source, dest, count, type, op, comm, call.stream)
+                           : ferry_team_allreduce_async(job.heap, team, source, dest, count, type,
+                                                        op, call.stream));
 }

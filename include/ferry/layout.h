@@ -11,6 +11,7 @@ enum {
     FERRY_PAGE_BITS = 12, /* no page of a GPU heap holds two allocations */
     FERRY_MAX_TEAMS = 128,
     FERRY_TEAM_SCRATCH = 30 << 10,
+    FERRY_MAIL_WORDS = 1024,
     FERRY_CELL_BYTES = 256,
     FERRY_QUEUE_SEGMENTS = 8, /* a request takes at most one segment's worth of cells */
     FERRY_READER_COUNTS = 4 * FERRY_QUEUE_SEGMENTS,
@@ -82,6 +83,8 @@ struct ferry_team {
     int32_t rank, size; /* a size of 0 means that there is no such team */
     uint8_t members[FERRY_MAX_RANKS];
     struct ferry_meeting meetings[2]; /* of the program's kernels, and of the host and streams */
+    uint64_t short_meetings;          /* that have ended */
+    uint64_t mail[2][FERRY_MAIL_WORDS];
     uint64_t scratch[FERRY_TEAM_SCRATCH / sizeof(uint64_t)] __attribute__((aligned(16)));
 };
 

@@ -29,22 +29,11 @@ FERRY_INLINE int member(const ferry_team *team, int place)
 }
 
 template <class Scope>
-FERRY_INLINE void meet(const ferry_kernel_heap &heap, ferry_team *team, bool is_for_host = false)
+FERRY_INLINE void await(const ferry_kernel_heap &heap, ferry_team *team, ferry_meeting *meeting,
+                        uint64_t syncs)
 {
-    ferry_meeting *meeting = &team->meetings[is_for_host];
     bool leads = Scope::index() == 0;
-    int own = load(&team->rank);
     int size = load(&team->size);
-    uint64_t syncs = 0;
-    Scope::sync();
-    if (leads) {
-        store(&meeting->syncs, syncs = load(&meeting->syncs) + 1);
-        fence_system();
-        FERRY_LOOP
-        for (int place = 0; place < size; place++)
-            touch(heap, heap.queues_data, &meeting->arrivals[own], sizeof syncs,
-                  member(team, place), FERRY_REQUEST_STORE, syncs, 0, false);
-    }
     waiter<Scope> waits;
     FERRY_LOOP
     for (int place = 0; place < size;) {
@@ -56,6 +45,24 @@ FERRY_INLINE void meet(const ferry_kernel_heap &heap, ferry_team *team, bool is_
     if (leads)
         fence_system();
     Scope::sync();
+}
+
+template <class Scope> FERRY_INLINE void meet(const ferry_kernel_heap &heap, ferry_team *team)
+{
+    ferry_meeting *meeting = &team->meetings[0];
+    int own = load(&team->rank);
+    int size = load(&team->size);
+    uint64_t syncs = 0;
+    Scope::sync();
+    if (Scope::index() == 0) {
+        store(&meeting->syncs, syncs = load(&meeting->syncs) + 1);
+        fence_system();
+        FERRY_LOOP
+        for (int place = 0; place < size; place++)
+            touch(heap, heap.queues_data, &meeting->arrivals[own], sizeof syncs,
+                  member(team, place), FERRY_REQUEST_STORE, syncs, 0, false);
+    }
+    await<Scope>(heap, team, meeting, syncs);
 }
 
 /* Each member gets `bytes` at `to`, from `from` plus its place times `from_step`. Members start

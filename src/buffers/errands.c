@@ -206,7 +206,7 @@ ferry_status ferry_stream_wait_default(const void *near)
     struct gpu_visit visit = gpu_enter(gpu);
     bool is_busy = cu.stream_query(CU_STREAM_DEFAULT_LEGACY) != CU_OK;
     ferry_status status = FERRY_OK;
-    if (is_busy && queue_all_are_drained(gpu))
+    if (is_busy && !gpu->heaps && queue_all_are_drained(gpu))
         status = errand_finish(gpu, CU_OK, CU_STREAM_DEFAULT_LEGACY, "wait for the default stream");
     else if (is_busy)
         status = errand_linger_for_default();

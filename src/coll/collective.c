@@ -122,10 +122,11 @@ static ferry_status match(struct collective *call, struct waiter *waiter)
 {
     const struct request *request = call->request;
     ferry_comm *comm = request->comm;
-    if (request_is_queued(request))
+    bool looks_once = request_is_queued(request) || call->plan.shape.traits->is_only_announced;
+    if (looks_once)
         flag_fence();
     call->unposted = match_find_unposted(comm, call->unposted, call->number);
-    if (call->unposted && !request_is_queued(request)) {
+    if (call->unposted && !looks_once) {
         need(call, waiter, call->unposted, 0);
         return FERRY_OK;
     }
@@ -134,7 +135,7 @@ static ferry_status match(struct collective *call, struct waiter *waiter)
         comm->has_room = call->number - 1;
     }
     call->is_on_gpu_box = call->unposted || !all_passed_host_memory(call);
-    call->stage = STAGE_PLAN;
+    call->stage = call->plan.shape.traits->is_only_announced ? STAGE_DONE : STAGE_PLAN;
     if (call->is_eager && !call->is_on_gpu_box) {
         eager_combine(request, &call->plan.shape, call->number);
         __builtin_prefetch(collective_record(comm, comm->rank, call->number + 1), 1);
@@ -467,4 +468,13 @@ ferry_status collectives_run(struct collective *collectives, int count, bool in_
         if (collectives[i].status != FERRY_OK)
             return comm_failure(collectives[i].request->comm);
     return FERRY_OK;
+}
+
+ferry_status collective_announce(ferry_comm *comm, struct signature signature, const void *site)
+{
+    struct request request = {
+        .comm = comm, .signature = signature, .site = (uint64_t)site, .memory = MEMORY_BLOCKING};
+    struct collective call;
+    call.request = &request;
+    return collectives_run(&call, 1, false);
 }

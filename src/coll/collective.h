@@ -25,4 +25,7 @@ struct collective {
  * first failure. */
 ferry_status collectives_run(struct collective *collectives, int count, bool in_group);
 
+/* Posts and matches a call that the caller carries out by other means. It waits for no rank. */
+ferry_status collective_announce(ferry_comm *comm, struct signature signature, const void *site);
+
 #endif

@@ -31,8 +31,14 @@ bool request_offer(const struct request *request, const struct buffer *buffer, r
     offer->address = buffer->bytes ? buffer->place.address : 0;
     if (readers & ~links->direct)
         return false;
-    return !buffer->bytes || !(readers & ~links->same_context) ||
-           mappings_offer(&links->mappings, &buffer->pointer, offer);
+    if (!buffer->bytes || !(readers & ~links->same_context))
+        return true;
+    if (offer->address - links->heap.parts[links->rank] >= links->heap.part_bytes)
+        return mappings_offer(&links->mappings, &buffer->pointer, offer);
+    offer->slot = OFFER_IN_HEAP;
+    offer->start = links->heap.parts[links->rank];
+    offer->buffer_id = links->heap.id;
+    return true;
 }
 
 /* A dead rank's memory cannot be mapped, and then its death is the cause to report. The memory may
@@ -53,6 +59,15 @@ ferry_status request_open(const struct request *request, int owner, const struct
     *place = (struct place){offer->address, SPACE_DEVICE};
     if (!offer->address || links->same_context & rank_bit(owner))
         return FERRY_OK;
+    if (offer->slot == OFFER_IN_HEAP) {
+        place->address += links->heap.parts[owner] - offer->start;
+        return links->heap.part_bytes && links->heap.id == offer->buffer_id
+                   ? FERRY_OK
+                   : error_set(FERRY_ERR_MISMATCH,
+                               "rank %d passed a buffer of a symmetric heap whose team rank %d has "
+                               "destroyed",
+                               owner, links->rank);
+    }
     ferry_status status = mappings_open(&links->mappings, owner, links->profiles[owner].process,
                                         offer, request->stream.capture != 0, &place->address);
     if (status != FERRY_OK)

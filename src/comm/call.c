@@ -19,6 +19,8 @@ const struct operation_traits operation_traits[OPERATIONS] = {
     [OPERATION_SCATTERV] = {"scatterv", .splits_send = true, .root_sends = true, .varies = true},
     [OPERATION_BARRIER] = {.name = "barrier"},
     [OPERATION_SPLIT] = {"split", .splits_recv = true},
+    [OPERATION_TEAM_BARRIER] = {.name = "team barrier", .is_only_announced = true},
+    [OPERATION_TEAM_ALLREDUCE] = {"team allreduce", .reduces = true, .is_only_announced = true},
     [OPERATION_SEND] = {.name = "send"},
     [OPERATION_RECV] = {.name = "recv"},
 };

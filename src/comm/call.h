@@ -23,6 +23,8 @@ enum operation {
     OPERATION_SCATTERV,
     OPERATION_BARRIER,
     OPERATION_SPLIT,
+    OPERATION_TEAM_BARRIER,
+    OPERATION_TEAM_ALLREDUCE,
     OPERATION_SEND,
     OPERATION_RECV,
     OPERATIONS
@@ -35,6 +37,7 @@ struct operation_traits {
     bool splits_send, splits_recv;  /* the buffer has a block for each rank */
     bool root_sends, root_receives; /* only the root does */
     bool varies;                    /* blocks are given one by one */
+    bool is_only_announced;         /* by collective_announce */
 };
 
 extern const struct operation_traits operation_traits[OPERATIONS];

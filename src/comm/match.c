@@ -29,7 +29,8 @@ static void add_arguments(struct text *text, const struct signature *signature)
 {
     const struct operation_traits *traits = &operation_traits[signature->operation];
     text_add(text, "%s", traits->name);
-    if (signature->operation != OPERATION_BARRIER && signature->operation != OPERATION_SPLIT) {
+    if (signature->operation != OPERATION_BARRIER && signature->operation != OPERATION_SPLIT &&
+        signature->operation != OPERATION_TEAM_BARRIER) {
         if (!traits->varies)
             text_add(text, ", count %" PRIu64, signature->count);
         text_add(text, ", %s", ferry_type_name(signature->type));

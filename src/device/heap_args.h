@@ -14,7 +14,11 @@ enum heap_job {
     HEAP_JOB_WORD,  /* `op` on the word at `to`; its old value goes to `old`, if that is given */
     HEAP_JOB_WAIT,  /* until `strides.count` words at `to` compare by `op` with `value` or `from` */
     HEAP_JOB_QUIET,
-    HEAP_JOB_BARRIER /* of the team `rank` */
+    /* These are of the team `rank`. */
+    HEAP_JOB_ARRIVE, /* after a quiet */
+    HEAP_JOB_AWAIT,
+    HEAP_JOB_BARRIER,      /* both of those */
+    HEAP_JOB_SHORT_MEETING /* number `value`, which reduces the elements of `strides` by `op` */
 };
 
 enum {
@@ -27,7 +31,7 @@ struct heap_args {
     ferry_kernel_heap heap;
     int job, rank;
     unsigned op;
-    int gets, is_signed;
+    int gets, is_signed, type;
     char *to, *old;
     const char *from;
     const int *skipped;

@@ -3,7 +3,7 @@
 #define FERRY_DEVICE_HEAP_KERNEL_CUH
 
 #include "device/heap_args.h"
-#include "ferry/teams.cuh"
+#include "device/meeting_kernel.cuh"
 #include "ferry/waits.cuh"
 
 FERRY_INLINE void heap_move(const heap_args &args, size_t thread, size_t threads)
@@ -34,6 +34,26 @@ FERRY_INLINE void heap_touch_word(const heap_args &args)
     if (args.old)
         ferry::detail::apply(args.old, bytes, FERRY_REQUEST_STORE, old);
     ferry::fence(args.heap);
+}
+
+/* It counts by atomics, since the host's barrier can run beside a stream's. */
+FERRY_INLINE void heap_meet(const heap_args &args)
+{
+    using namespace ferry::detail;
+    ferry_team *team = &args.heap.desk->teams[args.rank];
+    ferry_meeting *meeting = &team->meetings[1];
+    uint64_t syncs = load(&meeting->syncs);
+    if (args.job != HEAP_JOB_AWAIT)
+        ferry::quiet<ferry::block>(args.heap);
+    if (args.job != HEAP_JOB_AWAIT && threadIdx.x == 0) {
+        syncs = apply(&meeting->syncs, sizeof syncs, FERRY_ATOMIC_ADD, 1) + 1;
+        FERRY_LOOP
+        for (int place = 0; place < load(&team->size); place++)
+            touch(args.heap, true, &meeting->arrivals[load(&team->rank)], sizeof syncs,
+                  member(team, place), FERRY_ATOMIC_ADD, 1, 0, false);
+    }
+    if (args.job != HEAP_JOB_ARRIVE)
+        await<ferry::block>(args.heap, team, meeting, syncs);
 }
 
 extern "C" __global__ void ferry_heap_job(KERNEL_PARAMETER heap_args args)
@@ -72,10 +92,14 @@ extern "C" __global__ void ferry_heap_job(KERNEL_PARAMETER heap_args args)
                          args.is_signed != 0, (int)args.op, args.value, args.from, args.skipped,
                          FERRY_ALL, nullptr});
         break;
-    default:
+    case HEAP_JOB_QUIET:
         ferry::quiet<ferry::block>(args.heap);
-        if (args.job == HEAP_JOB_BARRIER)
-            ferry::detail::meet<ferry::block>(args.heap, &args.heap.desk->teams[args.rank], true);
+        break;
+    case HEAP_JOB_SHORT_MEETING:
+        ferry::detail::meet_shortly(args);
+        break;
+    default:
+        heap_meet(args);
     }
 }
 

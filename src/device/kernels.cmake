@@ -76,7 +76,7 @@ add_custom_command(
           -Xptxas=--warn-on-local-memory-usage,--warn-on-spills
           -I${PROJECT_SOURCE_DIR}/include -I${CMAKE_CURRENT_SOURCE_DIR}
           -o ${kernel_image} ${CMAKE_CURRENT_LIST_DIR}/kernels.cu
-  DEPENDS ${public_headers} device/heap_args.h device/heap_kernel.cuh
+  DEPENDS ${public_headers} device/heap_args.h device/heap_kernel.cuh device/meeting_kernel.cuh
           device/kernels.cu device/combine_kernels.cuh device/flag_kernel.cuh
           device/relay.cuh device/transfer_kernels.cuh device/vectors.cuh device/combine.h
           device/element.h device/element_formats.h device/kernel_args.h device/kernel_grid.h

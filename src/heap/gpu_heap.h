@@ -20,6 +20,7 @@ struct gap {
 struct gpu_heap {
     struct gpu *gpu;
     ferry_kernel_heap view;
+    bool runs_together; /* all ranks map each other, on one GPU under MPS */
 
     /* gpu_memory.c */
     cu_address reserved;
@@ -53,6 +54,7 @@ struct gpu_heap {
 
     pthread_mutex_t teams_lock;
     ferry_comm *teams[FERRY_MAX_TEAMS];
+    uint64_t short_meetings[FERRY_MAX_TEAMS];
 };
 
 /* A put or a get that has been checked. A contiguous one has elements of one byte. */
@@ -84,6 +86,7 @@ ferry_status gpu_memory_take(ferry_heap *heap, size_t bytes, size_t alignment,
                              struct extent *extent);
 ferry_status gpu_memory_give(ferry_heap *heap, const struct extent *extent);
 void gpu_memory_close(ferry_heap *heap);
+cu_address gpu_memory_part(const struct gpu_heap *own, int rank);
 
 /* gpu_jobs.c. With a NULL `stream` they have finished on return, at the other rank too. */
 ferry_status gpu_job_run(ferry_heap *heap, struct heap_args job, const ferry_stream *stream);
@@ -92,6 +95,9 @@ ferry_status gpu_job_move(ferry_heap *heap, struct move move, const ferry_stream
 ferry_status gpu_job_update(ferry_heap *heap, void *word, const ferry_update *update, int rank,
                             const ferry_stream *stream);
 ferry_status gpu_job_wait(ferry_heap *heap, const ferry_condition *condition, ferry_stream stream);
+/* Where kernels find local words, or NULL for NULL. `what` names them in a refusal. */
+ferry_status gpu_job_reach(ferry_heap *heap, const void *words, size_t count, size_t size,
+                           const char *what, char **address);
 
 /* gpu_lane.c. The first three need the context current. */
 ferry_status gpu_lane_open(ferry_heap *heap);
@@ -109,6 +115,9 @@ void gpu_lane_release(struct gpu_heap *own);
 void *gpu_sentry_run(void *heap);
 void *gpu_server_run(void *heap);
 
+/* gpu_teams.c */
+ferry_status gpu_team_find(const ferry_heap *heap, int team, ferry_comm **comm);
+void gpu_team_forget(ferry_heap *heap, int team);
 ferry_status gpu_team_write(ferry_heap *heap, int team, ferry_comm *comm, const uint8_t *members);
 
 #endif

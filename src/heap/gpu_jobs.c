@@ -95,8 +95,8 @@ static ferry_status reach_local(ferry_heap *heap, const void *buffer, size_t byt
     return FERRY_OK;
 }
 
-static ferry_status require_reach(ferry_heap *heap, const void *words, size_t count, size_t size,
-                                  const char *what, char **address)
+ferry_status gpu_job_reach(ferry_heap *heap, const void *words, size_t count, size_t size,
+                           const char *what, char **address)
 {
     *address = NULL;
     if (!words)
@@ -232,7 +232,7 @@ ferry_status gpu_job_update(ferry_heap *heap, void *word, const ferry_update *up
     if (update->op == FERRY_ATOMIC_COMPARE_SWAP)
         memcpy(&job.expected, update->expected, bytes);
     if (stream)
-        TRY(require_reach(heap, update->old, 1, bytes, "the place for the old value", &job.old));
+        TRY(gpu_job_reach(heap, update->old, 1, bytes, "the place for the old value", &job.old));
     if (stream || !update->old)
         return gpu_job_run(heap, job, stream);
     ferry_scratch *scratch = NULL;
@@ -255,10 +255,10 @@ ferry_status gpu_job_wait(ferry_heap *heap, const ferry_condition *condition, fe
                          "a stream can wait only for all of its own rank's words");
     if (!condition->count)
         return FERRY_OK;
-    TRY(require_reach(heap, condition->skipped, condition->count, sizeof(int),
+    TRY(gpu_job_reach(heap, condition->skipped, condition->count, sizeof(int),
                       "the list of words to leave out", &skipped));
     if (condition->has_value_each)
-        TRY(require_reach(heap, condition->values, condition->count, size, "the list of values",
+        TRY(gpu_job_reach(heap, condition->values, condition->count, size, "the list of values",
                           &values));
     struct heap_args job = {.job = HEAP_JOB_WAIT,
                             .op = condition->comparison,

@@ -75,6 +75,11 @@ static ferry_status choose_ways(ferry_heap *heap)
     TRY(ferry_allreduce(&without_atomics, &without_atomics, 1, FERRY_INT32, FERRY_MAX, heap->comm,
                         NULL));
     view->queues_atomics = view->queues_data || without_atomics >= 0;
+    uint8_t runs_together = heap->on_gpu->gpu->under_mps && !view->queues_atomics &&
+                            ranks_count(links->same_gpu) == links->size;
+    TRY(ferry_allreduce(&runs_together, &runs_together, 1, FERRY_UINT8, FERRY_MIN, heap->comm,
+                        NULL));
+    heap->on_gpu->runs_together = runs_together;
     if (without_atomics >= 0) {
         char cause[100];
         snprintf(cause, sizeof cause, "the link to rank %d's GPU is not known to have them",
@@ -261,6 +266,8 @@ void gpu_heap_close(ferry_heap *heap)
     }
     if (own->alarms)
         flag_store(&own->alarms[heap->comm->rank].is_closed, 1);
+    for (int team = 0; team < FERRY_MAX_TEAMS; team++)
+        gpu_team_forget(heap, team);
     gpu_memory_close(heap);
     segment_unpin(own->segment, 0, &own->window);
     gpu_leave(alive, visit);

@@ -17,7 +17,7 @@ struct growth {
     int descriptor;
 };
 
-static cu_address part_of(const struct gpu_heap *own, int rank)
+cu_address gpu_memory_part(const struct gpu_heap *own, int rank)
 {
     return (cu_address)own->view.desk + (cu_address)((rank - own->view.rank) * own->view.stride);
 }
@@ -74,7 +74,7 @@ static ferry_status allocate_growth(ferry_heap *heap, size_t limit, struct growt
 
 static ferry_status map_part(struct gpu_heap *own, int rank, cu_allocation allocation, size_t bytes)
 {
-    TRY(shareable_map(own->gpu, allocation, part_of(own, rank) + own->mapped[rank], bytes));
+    TRY(shareable_map(own->gpu, allocation, gpu_memory_part(own, rank) + own->mapped[rank], bytes));
     own->mapped[rank] += bytes;
     return FERRY_OK;
 }
@@ -222,7 +222,7 @@ static ferry_status take(ferry_heap *heap, size_t bytes, size_t alignment, struc
     if (status == FERRY_OK)
         status = fill_ends(heap, start / PAGE, (end - start) / PAGE, start + bytes);
     *extent = (struct extent){(char *)own->view.desk + start, bytes,
-                              (char *)part_of(own, 0) + start, (size_t)own->view.stride};
+                              (char *)gpu_memory_part(own, 0) + start, (size_t)own->view.stride};
     return status == FERRY_OK ? FERRY_OK : comm_fail(heap->comm, status);
 }
 
@@ -260,7 +260,7 @@ void gpu_memory_close(ferry_heap *heap)
     struct gpu_heap *own = heap->on_gpu;
     for (int rank = 0; rank < own->view.size; rank++)
         if (own->mapped[rank])
-            cu.unmap(part_of(own, rank), own->mapped[rank]);
+            cu.unmap(gpu_memory_part(own, rank), own->mapped[rank]);
     if (own->ends_mapped)
         cu.unmap((cu_address)own->view.ends, own->ends_mapped);
     if (own->reserved)

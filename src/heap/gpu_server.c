@@ -1,6 +1,7 @@
 /* The thread that serves the other ranks' lanes, and their queues while no kernel is waiting. */
 #include "base/clock.h"
 #include "heap/gpu_heap.h"
+#include <stdlib.h>
 
 /* A launch that has not ended by then may be held up in its hardware queue, so another follows. */
 #define LAUNCH_PATIENCE (2 * MILLISECOND)
@@ -31,7 +32,7 @@ static cu_result launch_chunk(struct server *server, int from, const struct ferr
     struct heap_args job = {
         .heap = own->view, .job = HEAP_JOB_CHUNK, .rank = from, .value = server->chunks[from]++};
     cu_result result = CU_OK;
-    if (!flag_load(&chunk->gets)) {
+    if (!flag_load(&chunk->gets) && !getenv("X_DIRECT")) {
         job.to = (char *)own->staging + index * own->chunk_bytes;
         result = cu.copy((cu_address)job.to, (cu_address)gpu_slot(own, from, job.value),
                          flag_load(&chunk->bytes), stream);

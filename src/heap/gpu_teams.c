@@ -1,9 +1,8 @@
-/* The teams of a heap in GPU memory, and their barriers. */
+/* The teams of a heap in GPU memory. */
 #include <stdlib.h>
 #include <string.h>
 
 #include "api/arguments.h"
-#include "buffers/errands.h"
 #include "heap/gpu_heap.h"
 
 struct application {
@@ -11,6 +10,38 @@ struct application {
     uint8_t rank;
     bool uses[FERRY_MAX_TEAMS];
 };
+
+static uint64_t id_of(const ferry_heap *heap)
+{
+    return heap->comm->id + heap->first_call;
+}
+
+/* Lets the communicator's calls use the heap's mappings, unless it has those of another heap. */
+static void lend_mappings(const ferry_heap *heap, ferry_comm *comm, const uint8_t *members)
+{
+    const struct gpu_heap *own = heap->on_gpu;
+    struct mapped_heap *mapped = &comm->links.heap;
+    if (own->view.queues_data || mapped->part_bytes)
+        return;
+    mapped->id = id_of(heap);
+    mapped->part_bytes = own->part_bytes;
+    for (int rank = 0; rank < comm->size; rank++)
+        mapped->parts[rank] = gpu_memory_part(own, members[rank]);
+}
+
+void gpu_team_forget(ferry_heap *heap, int team)
+{
+    struct gpu_heap *own = heap->on_gpu;
+    ferry_comm *comm = own->teams[team];
+    pthread_mutex_lock(&own->teams_lock);
+    own->teams[team] = NULL;
+    pthread_mutex_unlock(&own->teams_lock);
+    for (int other = 0; other < FERRY_MAX_TEAMS; other++)
+        if (own->teams[other] == comm)
+            return;
+    if (comm->links.heap.id == id_of(heap))
+        comm->links.heap = (struct mapped_heap){0};
+}
 
 /* With a NULL `comm` the team is no more. */
 ferry_status gpu_team_write(ferry_heap *heap, int team, ferry_comm *comm, const uint8_t *members)
@@ -21,7 +52,11 @@ ferry_status gpu_team_write(ferry_heap *heap, int team, ferry_comm *comm, const 
         record.rank = comm->rank;
         record.size = comm->size;
         memcpy(record.members, members, (size_t)comm->size);
+        lend_mappings(heap, comm, members);
+    } else {
+        gpu_team_forget(heap, team);
     }
+    own->short_meetings[team] = 0;
     pthread_mutex_lock(&own->teams_lock);
     own->teams[team] = comm;
     pthread_mutex_unlock(&own->teams_lock);
@@ -47,7 +82,7 @@ ferry_status ferry_team_create(ferry_heap *heap, ferry_comm *comm, int *team)
         return error_set(FERRY_ERR_ARGUMENT, "ferry_team_create: a pointer is NULL");
     TRY(heap_refuse_group());
     memset(&own, 0, sizeof own);
-    own.heap = heap->comm->id + heap->first_call;
+    own.heap = id_of(heap);
     own.rank = (uint8_t)heap->comm->rank;
     for (int each = 0; each < FERRY_MAX_TEAMS; each++)
         own.uses[each] = heap->on_gpu->teams[each];
@@ -73,13 +108,11 @@ ferry_status ferry_team_create(ferry_heap *heap, ferry_comm *comm, int *team)
         *team = number;
         return FERRY_OK;
     }
-    pthread_mutex_lock(&heap->on_gpu->teams_lock);
-    heap->on_gpu->teams[number] = NULL;
-    pthread_mutex_unlock(&heap->on_gpu->teams_lock);
+    gpu_team_forget(heap, number);
     return status;
 }
 
-static ferry_status find_team(const ferry_heap *heap, int team, ferry_comm **comm)
+ferry_status gpu_team_find(const ferry_heap *heap, int team, ferry_comm **comm)
 {
     TRY(gpu_heap_check(heap));
     *comm = team >= 0 && team < FERRY_MAX_TEAMS ? heap->on_gpu->teams[team] : NULL;
@@ -89,52 +122,7 @@ static ferry_status find_team(const ferry_heap *heap, int team, ferry_comm **com
 ferry_status ferry_team_destroy(ferry_heap *heap, int team)
 {
     ferry_comm *comm = NULL;
-    TRY(find_team(heap, team, &comm));
+    TRY(gpu_team_find(heap, team, &comm));
     return team ? gpu_team_write(heap, team, NULL, NULL)
                 : error_set(FERRY_ERR_ARGUMENT, "team 0 goes only with its heap");
-}
-
-/* With queues, the waiting is done by a kernel, which serves them: a stream that sleeps on a flag
- * could keep the serving thread from launching. The communicator's barrier still compares the
- * ranks' calls. */
-static ferry_status meet(ferry_heap *heap, int team, ferry_comm *comm, cu_stream stream,
-                         bool blocks, const void *site)
-{
-    TRY(ferry_heap_status(heap, NULL));
-    if (heap->on_gpu->queues)
-        TRY(gpu_job_run(heap, (struct heap_args){.job = HEAP_JOB_BARRIER, .rank = team}, &stream));
-    ferry_set_call_site(site);
-    return ferry_barrier(comm, blocks ? NULL : stream);
-}
-
-ferry_status ferry_team_barrier(ferry_heap *heap, int team)
-{
-    const void *site = arguments_take_site(__builtin_return_address(0));
-    ferry_comm *comm = NULL;
-    cu_stream stream = NULL;
-    TRY(find_team(heap, team, &comm));
-    TRY(heap_refuse_group());
-    struct gpu *gpu = heap->on_gpu->gpu;
-    struct gpu_visit visit = gpu_enter(gpu);
-    ferry_status status = errand_linger_for_default();
-    if (status == FERRY_OK && heap->on_gpu->queues)
-        status = errand_take_stream(gpu, &stream);
-    if (status == FERRY_OK)
-        status = meet(heap, team, comm, stream, true, site);
-    if (status == FERRY_OK && stream)
-        status = errand_finish(gpu, CU_OK, stream, "wait for a barrier");
-    else if (stream)
-        errand_give_stream(gpu, stream);
-    gpu_leave(gpu, visit);
-    TRY(status);
-    return ferry_heap_status(heap, NULL);
-}
-
-ferry_status ferry_team_barrier_async(ferry_heap *heap, int team, ferry_stream stream)
-{
-    const void *site = arguments_take_site(__builtin_return_address(0));
-    ferry_comm *comm = NULL;
-    TRY(find_team(heap, team, &comm));
-    TRY(heap_refuse_group());
-    return meet(heap, team, comm, stream ? stream : CU_STREAM_DEFAULT_LEGACY, false, site);
 }

@@ -51,6 +51,13 @@ struct gpu_flags {
     struct whereabouts of[FERRY_MAX_RANKS];
 };
 
+/* A symmetric heap in GPU memory. Its buffers need no export. */
+struct mapped_heap {
+    uint64_t id;
+    size_t part_bytes; /* 0 if there is none */
+    cu_address parts[FERRY_MAX_RANKS];
+};
+
 struct links {
     int rank, size;
     struct wishes wishes;
@@ -68,6 +75,7 @@ struct links {
     struct mailbox cpu_box, gpu_box;
     struct runner runner;
     struct mappings mappings;
+    struct mapped_heap heap;
 
     struct shareable device_memory[FERRY_MAX_RANKS]; /* of gpu_box, when that is on the GPUs */
     cu_address scratch; /* the polling kernel's table, then room for probes */

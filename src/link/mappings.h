@@ -14,7 +14,10 @@ enum {
     MAPPINGS_EXPORTS = 512 /* allocations of one rank that stay mapped */
 };
 
-/* A buffer as its owner describes it. Only `address` matters inside the owner's context. */
+#define OFFER_IN_HEAP UINT64_MAX
+
+/* A buffer as its owner describes it. Only `address` matters inside the owner's context. With the
+ * slot OFFER_IN_HEAP, `start` is that of the owner's part, and `buffer_id` the heap's. */
 struct offer {
     cu_address address, start;
     uint64_t buffer_id, allocation_bytes;

@@ -219,6 +219,49 @@ static void replay(struct rank *rank)
     ferry_heap_destroy(heap);
 }
 
+/* Calls on two streams and from the host take turns, and give what the host's all-reduce does. */
+static void reduce_on_team(struct rank *rank)
+{
+    static const ferry_op ops[] = {FERRY_SUM, FERRY_PROD, FERRY_MIN, FERRY_MAX, FERRY_BXOR};
+    static const ferry_type types[] = {FERRY_FLOAT32, FERRY_FLOAT64, FERRY_INT32, FERRY_UINT32,
+                                       FERRY_INT64,   FERRY_UINT64,  FERRY_INT8};
+    uint64_t input[400], expected[LENGTH(input)], got[LENGTH(input)];
+    ferry_heap *heap = gpu_heap_of(rank);
+    char *words = take_zeroed(heap, sizeof input);
+    uint64_t shared = suite.seed, own = random_derive(shared, (uint64_t)rank->index);
+    for (int round = 0; round < 60; round++) {
+        size_t type = random_below(&shared, LENGTH(types));
+        ferry_op op = ops[random_below(&shared, LENGTH(ops) - (type < 2))];
+        size_t count = 1 + random_below(&shared, round % 2 ? 8 : LENGTH(input));
+        for (size_t i = 0; i < LENGTH(input); i++)
+            input[i] = random_next(&own);
+        memcpy(expected, input, sizeof input);
+        CHECK_OK(ferry_allreduce(input, expected, count, types[type], op, rank->comm, NULL));
+        CHECK_OK(ferry_put(heap, words, input, sizeof input, rank->index));
+        CHECK_OK(ferry_team_barrier_async(heap, 0, NULL));
+        CHECK_OK(ferry_team_allreduce_async(heap, 0, words, words, count, types[type], op,
+                                            rank->stream));
+        CHECK_OK(random_one_in(&own, 2) ? ferry_team_barrier(heap, 0)
+                                        : ferry_team_barrier_async(heap, 0, rank->stream));
+        rank_synchronize(rank);
+        CHECK_OK(ferry_get(heap, got, words, sizeof got, rank->index));
+        CHECK(memcmp(got, expected, sizeof got) == 0);
+    }
+    ferry_heap_destroy(heap);
+}
+
+static void reduce_unequal_counts(struct rank *rank)
+{
+    ferry_heap *heap = gpu_heap_of(rank);
+    int *words = take_zeroed(heap, 2 * sizeof *words);
+    ferry_team_allreduce_async(heap, 0, words, words, 1 + (size_t)rank->index, FERRY_INT32,
+                               FERRY_SUM, rank->stream);
+    rank_synchronize(rank);
+    CHECK_ERROR(ferry_heap_status(heap, NULL), FERRY_ERR_MISMATCH, "count 1", "count 2");
+    ferry_heap_destroy(heap);
+    CHECK_STATUS(rank_destroy(rank), FERRY_ERR_MISMATCH);
+}
+
 static void *wait_in_barrier(void *heap)
 {
     CHECK_OK(ferry_team_barrier(heap, 0));
@@ -375,6 +418,10 @@ void suite_cases(void)
         "any-memory", any_wait, job_run_case,
         (struct job){.body = move_any_memory, .ranks = 2, .environment = "SIM_HOST_ALIAS=1"});
     path_cases("graphs", paths, job_run_case, (struct job){.body = replay, .ranks = 3});
+    path_cases("reductions", paths, job_run_case,
+               (struct job){.body = reduce_on_team, .ranks = 3, .environment = "SIM_MPS=1"});
+    job_case("unequal-counts", ON_DEVICES,
+             (struct job){.body = reduce_unequal_counts, .ranks = 2, .environment = "SIM_MPS=1"});
     path_cases("threads", paths, job_run_case,
                (struct job){.body = put_beside_barrier, .ranks = 2});
     path_cases("killed", paths, job_run_case,

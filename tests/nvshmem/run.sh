@@ -6,6 +6,7 @@ programs=$build/tests/nvshmem/$backend
 small_queues='FERRY_MAILBOX_SIZE=64K'
 through_host=FERRY_PATH=host-mailbox
 setups=("" "$through_host")
+launch=()
 mirror_rounds=1000
 if [[ $backend == sim ]]; then
     export SIM_OPEN_MEMORY=1
@@ -22,7 +23,7 @@ fi
 run() {
     local settings
     read -ra settings <<<"$2"
-    expect "$1" env "${settings[@]}" "$ferry" run -n "$3" --grace 60 "$programs/$4" "${@:5}"
+    expect "$1" env "${settings[@]}" "$ferry" run "${launch[@]}" -n "$3" --grace 60 "$programs/$4" "${@:5}"
 }
 
 # passes PES PROGRAM [ARGUMENT...], in each set-up. The last argument is a seed.
@@ -48,6 +49,16 @@ any_jacobi() { passes 3 nvshmem_jacobi 50 12; }
 sim_team_limit() {
     setups=(SIM_GPUS=2)
     passes 2 teams limit
+}
+
+any_under_mps() {
+    setups=(SIM_MPS=1)
+    if [[ $backend == gpu ]]; then
+        command -v nvidia-cuda-mps-control >/dev/null || { echo "skipped: no MPS" && return; }
+        launch=(--mps)
+    fi
+    passes 3 teams collectives
+    passes 3 teams barriers
 }
 
 any_one_pe() {

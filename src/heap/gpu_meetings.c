@@ -1,0 +1,147 @@
+/* A team's barriers and small reductions, from the host and on streams. */
+#include "api/arguments.h"
+#include "base/sizes.h"
+#include "buffers/errands.h"
+#include "coll/collective.h"
+#include "heap/gpu_heap.h"
+
+struct call {
+    ferry_heap *heap;
+    int team;
+    ferry_comm *comm;
+    const void *site;
+};
+
+static ferry_status open_call(struct call *call)
+{
+    TRY(gpu_team_find(call->heap, call->team, &call->comm));
+    TRY(heap_refuse_group());
+    return ferry_heap_status(call->heap, NULL);
+}
+
+/* Kernels that spin are the quickest, where they all run at once. Replays would repeat a number. */
+static bool may_be_short(const struct call *call, cu_stream stream)
+{
+    struct gpu_heap *own = call->heap->on_gpu;
+    int capture = 0;
+    if (!own->runs_together || call->comm->size == 1)
+        return false;
+    struct gpu_visit visit = gpu_enter(own->gpu);
+    cu_result result = cu.capture_info(stream, &capture, NULL, NULL, NULL, NULL);
+    gpu_leave(own->gpu, visit);
+    return result == CU_OK && !capture;
+}
+
+/* The rank that finds a mismatch launches nothing, so the others' kernels write nothing. */
+static ferry_status meet_shortly(const struct call *call, struct signature signature,
+                                 struct heap_args job, cu_stream stream)
+{
+    TRY(collective_announce(call->comm, signature, call->site));
+    job.job = HEAP_JOB_SHORT_MEETING;
+    job.rank = call->team;
+    job.value = ++call->heap->on_gpu->short_meetings[call->team];
+    ferry_status status = gpu_job_run(call->heap, job, &stream);
+    return status == FERRY_OK ? FERRY_OK : comm_fail(call->comm, status);
+}
+
+static ferry_status queue_job(const struct call *call, enum heap_job job, cu_stream stream)
+{
+    return gpu_job_run(call->heap, (struct heap_args){.job = job, .rank = call->team}, &stream);
+}
+
+static ferry_status meet_on_comm(const struct call *call, cu_stream stream)
+{
+    ferry_set_call_site(call->site);
+    return ferry_barrier(call->comm, stream);
+}
+
+/* With queues, the waiting is done by a kernel, which serves them: a stream that sleeps on a flag
+ * could keep the serving thread from launching. The communicator's barrier still compares the
+ * ranks' calls. */
+static ferry_status queue_barrier(const struct call *call, cu_stream stream)
+{
+    if (may_be_short(call, stream))
+        return meet_shortly(call, (struct signature){.operation = OPERATION_TEAM_BARRIER},
+                            (struct heap_args){0}, stream);
+    if (call->heap->on_gpu->queues)
+        TRY(queue_job(call, HEAP_JOB_BARRIER, stream));
+    return meet_on_comm(call, stream);
+}
+
+/* The thread does the waiting, so that no kernel takes time from other ranks on the GPU. The last
+ * job finds all arrivals in the queues, and leaves none there for a later team of this number. */
+static ferry_status meet_beside_queues(const struct call *call)
+{
+    struct heap_args job = {.job = HEAP_JOB_ARRIVE, .rank = call->team};
+    TRY(gpu_job_run(call->heap, job, NULL));
+    TRY(meet_on_comm(call, NULL));
+    job.job = HEAP_JOB_AWAIT;
+    return gpu_job_run(call->heap, job, NULL);
+}
+
+static ferry_status meet_on_host(const struct call *call)
+{
+    struct gpu_heap *own = call->heap->on_gpu;
+    cu_stream stream = NULL;
+    TRY(errand_linger_for_default());
+    if (own->queues)
+        return meet_beside_queues(call);
+    if (!own->runs_together)
+        return meet_on_comm(call, NULL);
+    TRY(errand_take_stream(own->gpu, &stream));
+    ferry_status status = queue_barrier(call, stream);
+    if (status == FERRY_OK)
+        return errand_finish(own->gpu, CU_OK, stream, "wait for a barrier");
+    errand_give_stream(own->gpu, stream);
+    return status;
+}
+
+ferry_status ferry_team_barrier(ferry_heap *heap, int team)
+{
+    struct call call = {heap, team, .site = arguments_take_site(__builtin_return_address(0))};
+    TRY(open_call(&call));
+    struct gpu_visit visit = gpu_enter(heap->on_gpu->gpu);
+    ferry_status status = meet_on_host(&call);
+    gpu_leave(heap->on_gpu->gpu, visit);
+    TRY(status);
+    return ferry_heap_status(heap, NULL);
+}
+
+ferry_status ferry_team_barrier_async(ferry_heap *heap, int team, ferry_stream stream)
+{
+    struct call call = {heap, team, .site = arguments_take_site(__builtin_return_address(0))};
+    TRY(open_call(&call));
+    return queue_barrier(&call, stream ? stream : CU_STREAM_DEFAULT_LEGACY);
+}
+
+static bool fits_short_meeting(size_t count, ferry_type type, ferry_op op, int size)
+{
+    bool is_integer = type >= FERRY_INT32 && type <= FERRY_UINT64;
+    bool is_real = type == FERRY_FLOAT32 || type == FERRY_FLOAT64;
+    bool is_bitwise = op == FERRY_BAND || op == FERRY_BOR || op == FERRY_BXOR;
+    bool is_plain = op == FERRY_SUM || op == FERRY_PROD || op == FERRY_MIN || op == FERRY_MAX;
+    return (is_integer ? is_plain || is_bitwise : is_real && is_plain) && count &&
+           count <= FERRY_MAIL_WORDS / (size_t)size * sizeof(uint32_t) / ferry_type_size(type);
+}
+
+ferry_status ferry_team_allreduce_async(ferry_heap *heap, int team, const void *send, void *recv,
+                                        size_t count, ferry_type type, ferry_op op,
+                                        ferry_stream stream)
+{
+    struct call call = {heap, team, .site = arguments_take_site(__builtin_return_address(0))};
+    TRY(open_call(&call));
+    if (!fits_short_meeting(count, type, op, call.comm->size) || !may_be_short(&call, stream)) {
+        ferry_set_call_site(call.site);
+        return ferry_allreduce(send, recv, count, type, op, call.comm, stream);
+    }
+    struct heap_args job = {
+        .op = (unsigned)op, .type = type, .strides = {count, ferry_type_size(type)}};
+    char *from = NULL;
+    if (!send || !recv)
+        return error_set(FERRY_ERR_ARGUMENT, "ferry_team_allreduce_async: a buffer is NULL");
+    TRY(gpu_job_reach(heap, send, count, ferry_type_size(type), "a reduction's input", &from));
+    TRY(gpu_job_reach(heap, recv, count, ferry_type_size(type), "a reduction's output", &job.to));
+    job.from = from;
+    return meet_shortly(&call, (struct signature){count, OPERATION_TEAM_ALLREDUCE, type, .op = op},
+                        job, stream);
+}
