@@ -37,30 +37,25 @@ FERRY_INLINE uint32_t claim_piece(ferry_inlet *inlet, uint64_t number)
     return seen - first;
 }
 
-/* `staged` is a copy of a put's chunk in device memory, or NULL. False if no piece was left. */
+template <class Scope> FERRY_INLINE uint32_t take_piece(ferry_inlet *inlet, uint64_t number)
+{
+    return (uint32_t)Scope::from_leader(Scope::index() == 0 ? claim_piece(inlet, number) : 0);
+}
+
+/* `staged` is a copy of a put's chunk in device memory, or NULL. */
 template <class Scope, int DEPTH>
-FERRY_INLINE bool serve_piece(ferry_desk *desk, int from, ferry_queue *queue, uint64_t number,
-                              char *staged)
+FERRY_INLINE void serve_piece(ferry_desk *desk, int from, ferry_queue *queue, uint64_t number,
+                              uint32_t piece, char *place, uint32_t bytes, bool gets, char *staged)
 {
     ferry_inlet *inlet = &desk->inlets[from];
     uint32_t slot = (uint32_t)number % FERRY_LANE_SLOTS;
-    uint32_t piece =
-        (uint32_t)Scope::from_leader(Scope::index() == 0 ? claim_piece(inlet, number) : 0);
-    if (piece >= FERRY_CHUNK_PIECES)
-        return false;
-    ferry_chunk *chunk = &queue->chunks[slot];
     uint32_t most = at(desk)->chunk_bytes / FERRY_CHUNK_PIECES;
     uint32_t start = piece * most;
-    uint64_t offset = load(&chunk->offset);
-    uint32_t bytes = (uint32_t)load(&chunk->bytes);
-    bool gets = load(&chunk->gets);
-    char *place = (char *)desk + offset + start;
     char *data =
-        start +
-        (staged ? staged : at(desk)->lanes + FERRY_SLOT_INDEX(from, slot) * at(desk)->chunk_bytes);
-    /* After a failure the sender no longer waits, and may be rewriting the fields. */
-    if (start < bytes && offset + bytes <= load(&desk->limit))
-        copy<Scope, DEPTH>(gets ? data : place, gets ? place : data,
+        staged ? staged : at(desk)->lanes + FERRY_SLOT_INDEX(from, slot) * at(desk)->chunk_bytes;
+    /* After a failure the sender no longer waits, and may have been rewriting the chunk. */
+    if (start < bytes && (uint64_t)(place - (char *)desk) + bytes <= load(&desk->limit))
+        copy<Scope, DEPTH>((gets ? data : place) + start, (gets ? place : data) + start,
                            bytes - start < most ? bytes - start : most);
     Scope::sync();
     if (Scope::index() == 0) {
@@ -68,10 +63,9 @@ FERRY_INLINE bool serve_piece(ferry_desk *desk, int from, ferry_queue *queue, ui
         if ((atomic_add(at(&inlet->finished[slot]), 1U) + 1) % FERRY_CHUNK_PIECES == 0) {
             atomic_add(at(&inlet->chunks_done), 1U);
             fence_system();
-            store(&chunk->done, number + 1);
+            store(&queue->chunks[slot].done, number + 1);
         }
     }
-    return true;
 }
 
 /* Gives the count of chunks that have come, or 0 if the caller need not help with them. */
@@ -95,8 +89,17 @@ FERRY_INLINE void help_lane(ferry_desk *desk, int from, ferry_queue *queue)
         Scope::from_leader(Scope::index() == 0 ? overdue_chunks(&desk->inlets[from], queue) : 0);
     FERRY_LOOP
     for (uint32_t behind = posted < FERRY_LANE_SLOTS ? (uint32_t)posted : +FERRY_LANE_SLOTS;
-         behind;)
-        behind -= !serve_piece<Scope, DEPTH>(desk, from, queue, posted - behind, nullptr);
+         behind;) {
+        uint64_t number = posted - behind;
+        ferry_chunk *chunk = &queue->chunks[number % FERRY_LANE_SLOTS];
+        uint32_t piece = take_piece<Scope>(&desk->inlets[from], number);
+        if (piece >= FERRY_CHUNK_PIECES)
+            behind--;
+        else
+            serve_piece<Scope, DEPTH>(
+                desk, from, queue, number, piece, (char *)desk + load_once<Scope>(&chunk->offset),
+                (uint32_t)load_once<Scope>(&chunk->bytes), load_once<Scope>(&chunk->gets), nullptr);
+    }
 }
 } // namespace detail
 } // namespace ferry

@@ -17,6 +17,12 @@ template <class T> FERRY_INLINE T load(const T *word)
     return *(const volatile T *)at(word);
 }
 
+/* For pinned memory, where loads of one word follow each other at a microsecond a warp. */
+template <class Scope, class T> FERRY_INLINE T load_once(const T *word)
+{
+    return (T)Scope::from_leader(Scope::index() == 0 ? load(word) : 0);
+}
+
 template <class T, class Value> FERRY_INLINE void store(T *word, Value value)
 {
     *(volatile T *)at(word) = (T)value;

@@ -79,9 +79,9 @@ template <class Scope, int DEPTH>
 FERRY_INLINE uint32_t serve_request(ferry_desk *desk, queue in, uint64_t position)
 {
     ferry_request *request = in.request(position);
-    char *place = (char *)desk + load(&request->offset);
-    uint32_t op = load(&request->op);
-    uint32_t bytes = load(&request->bytes);
+    char *place = (char *)desk + load_once<Scope>(&request->offset);
+    uint32_t op = load_once<Scope>(&request->op);
+    uint32_t bytes = load_once<Scope>(&request->bytes);
     if (op >= FERRY_REQUEST_PUT)
         copy<Scope, DEPTH>(op == FERRY_REQUEST_PUT ? place : in.data(position),
                            op == FERRY_REQUEST_PUT ? in.data(position) : place, bytes);

@@ -10,7 +10,7 @@ enum heap_job {
     HEAP_JOB_MOVE,  /* `strides` from `from` to `to`; one element is a contiguous range */
     HEAP_JOB_FILL,  /* `strides.count` words of 8 bytes at `to` with `value` */
     HEAP_JOB_SERVE, /* the queues from all ranks, one block each */
-    HEAP_JOB_CHUNK, /* number `value` of the lane from `rank`; a put's is staged at `to` */
+    HEAP_JOB_CHUNK, /* number `value` of the lane from `rank`; a put's is staged at `from` */
     HEAP_JOB_WORD,  /* `op` on the word at `to`; its old value goes to `old`, if that is given */
     HEAP_JOB_WAIT,  /* until `strides.count` words at `to` compare by `op` with `value` or `from` */
     HEAP_JOB_QUIET,

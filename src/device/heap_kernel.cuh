@@ -23,6 +23,17 @@ FERRY_INLINE void heap_move(const heap_args &args, size_t thread, size_t threads
                                           args.gets);
 }
 
+FERRY_INLINE void heap_serve_chunk(const heap_args &args)
+{
+    using namespace ferry::detail;
+    ferry_desk *desk = args.heap.desk;
+    for (uint32_t piece; (piece = take_piece<ferry::block>(&desk->inlets[args.rank], args.value)) <
+                         FERRY_CHUNK_PIECES;)
+        serve_piece<ferry::block, 4>(desk, args.rank, queue(desk, args.rank, args.heap.rank).head,
+                                     args.value, piece, args.to, (uint32_t)args.strides.count,
+                                     args.gets, (char *)args.from);
+}
+
 FERRY_INLINE void heap_touch_word(const heap_args &args)
 {
     unsigned bytes = (unsigned)args.strides.element_bytes;
@@ -75,11 +86,7 @@ extern "C" __global__ void ferry_heap_job(KERNEL_PARAMETER heap_args args)
                 ferry::detail::serve<ferry::block, 4>(args.heap.desk, from, ~0U);
         break;
     case HEAP_JOB_CHUNK:
-        while (ferry::detail::serve_piece<ferry::block, 4>(
-            args.heap.desk, args.rank,
-            ferry::detail::queue(args.heap.desk, args.rank, args.heap.rank).head, args.value,
-            args.to))
-            continue;
+        heap_serve_chunk(args);
         break;
     case HEAP_JOB_WORD:
         if (thread == 0)

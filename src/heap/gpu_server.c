@@ -1,7 +1,7 @@
 /* The thread that serves the other ranks' lanes, and their queues while no kernel is waiting. */
 #include "base/clock.h"
+#include "base/sizes.h"
 #include "heap/gpu_heap.h"
-#include <stdlib.h>
 
 /* A launch that has not ended by then may be held up in its hardware queue, so another follows. */
 #define LAUNCH_PATIENCE (2 * MILLISECOND)
@@ -29,13 +29,18 @@ static cu_result launch_chunk(struct server *server, int from, const struct ferr
 {
     struct gpu_heap *own = server->own;
     cu_stream stream = own->lane_streams[index];
-    struct heap_args job = {
-        .heap = own->view, .job = HEAP_JOB_CHUNK, .rank = from, .value = server->chunks[from]++};
+    struct heap_args job = {.heap = own->view,
+                            .job = HEAP_JOB_CHUNK,
+                            .rank = from,
+                            .gets = (int)flag_load(&chunk->gets),
+                            .to = (char *)own->view.desk + flag_load(&chunk->offset),
+                            .strides.count = size_min(flag_load(&chunk->bytes), own->chunk_bytes),
+                            .value = server->chunks[from]++};
     cu_result result = CU_OK;
-    if (!flag_load(&chunk->gets) && !getenv("X_DIRECT")) {
-        job.to = (char *)own->staging + index * own->chunk_bytes;
-        result = cu.copy((cu_address)job.to, (cu_address)gpu_slot(own, from, job.value),
-                         flag_load(&chunk->bytes), stream);
+    if (!job.gets) {
+        job.from = (char *)own->staging + index * own->chunk_bytes;
+        result = cu.copy((cu_address)job.from, (cu_address)gpu_slot(own, from, job.value),
+                         job.strides.count, stream);
     }
     server->chunk_launched_at = clock_now();
     return result == CU_OK ? kernels_heap(&own->gpu->kernels, &job, stream) : result;

@@ -432,7 +432,7 @@ void suite_cases(void)
              (struct job){.body = run_out_of_memory,
                           .ranks = 2,
                           .environment = "FERRY_PATH=host-mailbox",
-                          .last_environment = "SIM_MEMORY=300000000"});
+                          .last_environment = "SIM_MEMORY=317000000"});
     static const size_t byte = 1, small = 150 * KIB, large = 40 * MIB;
     const char *through_host = "FERRY_PATH=host-mailbox";
     job_case(
