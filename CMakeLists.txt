@@ -30,9 +30,15 @@ find_package(Threads REQUIRED)
 include(GNUInstallDirs)
 include(cmake/mpi.cmake)
 
+# The front ends lie in ferry/ beside libferry.so, in the build as in an installation. That keeps
+# them off every search path until they are asked for.
+set(front_ends ${PROJECT_BINARY_DIR}/src/ferry)
+set(installed_front_ends ${CMAKE_INSTALL_LIBDIR}/ferry)
+
 add_subdirectory(src)
 add_subdirectory(cli)
 add_subdirectory(compat)
+add_subdirectory(src/record)
 include(cmake/install.cmake)
 if(FERRY_TESTS)
   enable_testing()

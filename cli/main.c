@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "bench/bench.h"
+#include "check/check.h"
 #include "doctor/doctor.h"
 #include "exec.h"
 #include "ferry.h"
@@ -15,6 +16,7 @@ static const struct command {
 } commands[] = {
     {"run", run_main, "start the ranks of a program on this machine"},
     {"exec", exec_main, "run a program on Ferry in place of the libraries it was built for"},
+    {"check", check_main, "run a program, and report its communication races"},
     {"doctor", doctor_main, "report what works here, what a program will load, and what to fix"},
     {"bench", bench_main, "check and time an operation, against this machine's limit"},
 };

@@ -78,3 +78,9 @@ bool preload_front_ends(void)
     return add_entry("ASAN_OPTIONS", "verify_asan_link_order=0", true) &&
            preload(folder, "libnccl.so.2") && preload(folder, "libferry-mpi.so.0");
 }
+
+bool preload_recorder(void)
+{
+    char folder[PATH_MAX];
+    return find_folder(folder) && preload(folder, "libferry-check.so");
+}

@@ -6,5 +6,7 @@
 
 /* Changes the environment that programs will inherit. Says on standard error why it could not. */
 bool preload_front_ends(void);
+/* The same for the recorder of `ferry check`. */
+bool preload_recorder(void);
 
 #endif

@@ -4,6 +4,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "ferry.h"
+
 int usage_error(const char *command, const char *format, ...)
 {
     fprintf(stderr, "%s: ", command);
@@ -12,7 +14,7 @@ int usage_error(const char *command, const char *format, ...)
     vfprintf(stderr, format, arguments);
     va_end(arguments);
     fprintf(stderr, "\nSee '%s --help'.\n", command);
-    return 2;
+    return USAGE_FAILED;
 }
 
 bool usage_seconds(const char *text, double *seconds)
@@ -20,4 +22,15 @@ bool usage_seconds(const char *text, double *seconds)
     char *end = NULL;
     *seconds = strtod(text, &end);
     return !*end && *seconds > 0;
+}
+
+bool usage_ranks(const char *command, const char *text, int *ranks)
+{
+    char *end = NULL;
+    long number = strtol(text, &end, 10);
+    if (*end || number < 1 || number > FERRY_MAX_RANKS)
+        return !usage_error(command, "the number of ranks must be from 1 to %d, not '%s'",
+                            FERRY_MAX_RANKS, text);
+    *ranks = (int)number;
+    return true;
 }

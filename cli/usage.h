@@ -4,10 +4,17 @@
 
 #include <stdbool.h>
 
+enum {
+    USAGE_FAILED = 2
+};
+
 /* Prints the complaint under the name `command`, such as "ferry run". Returns the exit status. */
 int usage_error(const char *command, const char *format, ...) __attribute__((format(printf, 2, 3)));
 
 /* False unless `text` is a number above 0. */
 bool usage_seconds(const char *text, double *seconds);
+
+/* Complains unless `text` is a number of ranks. */
+bool usage_ranks(const char *command, const char *text, int *ranks);
 
 #endif

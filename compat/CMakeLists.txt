@@ -1,8 +1,3 @@
-# The front ends lie in ferry/ beside libferry.so, in the build as in an installation. That keeps
-# them off every search path until they are asked for.
-set(front_ends ${PROJECT_BINARY_DIR}/src/ferry)
-set(installed_front_ends ${CMAKE_INSTALL_LIBDIR}/ferry)
-
 # add_front_end(LIBRARY HEADER...)
 function(add_front_end library)
   target_link_libraries(${library} PRIVATE ferry Threads::Threads)

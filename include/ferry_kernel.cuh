@@ -15,7 +15,8 @@
  *   wait(condition), test(condition)                  start from word_is(word, comparison, value)
  *
  * When a put returns its source may be reused, but it has finished only after a quiet or a barrier.
- * A get has finished when it returns.
+ * A get has finished when it returns. A last argument of false to put, get and put_signal tells
+ * `ferry check` that the program may not rely on that.
  *
  * One scope of each member makes a team's collectives, one at a time. The kernels must be able to
  * run at the same time as whatever they wait for on their own GPU.

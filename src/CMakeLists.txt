@@ -18,3 +18,7 @@ target_include_directories(ferry INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DI
 # The watchdog thread outlives any dlclose.
 target_link_options(ferry PRIVATE LINKER:-z,nodelete)
 set_target_properties(ferry PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})
+
+file(GLOB checker_sources CONFIGURE_DEPENDS check/*.c)
+add_library(ferry_checker STATIC ${checker_sources})
+target_link_libraries(ferry_checker PUBLIC ferry_lower)

@@ -29,16 +29,6 @@ static void print_help(void)
            FERRY_MAX_RANKS, LAUNCH_DEFAULT_GRACE_SECONDS);
 }
 
-static bool parse_ranks(const char *text, int *ranks)
-{
-    char *end = NULL;
-    long number = strtol(text, &end, 10);
-    if (*end || number < 1 || number > FERRY_MAX_RANKS)
-        return false;
-    *ranks = (int)number;
-    return true;
-}
-
 int run_main(int argc, char **argv)
 {
     /* "n" is listed so that -n is not taken for the start of -np. */
@@ -56,9 +46,8 @@ int run_main(int argc, char **argv)
     for (int option; (option = getopt_long_only(argc, argv, "+:n:h", names, NULL)) != -1;) {
         switch (option) {
         case 'n':
-            if (!parse_ranks(optarg, &options.ranks))
-                return usage_error(command, "the number of ranks must be from 1 to %d, not '%s'",
-                                   FERRY_MAX_RANKS, optarg);
+            if (!usage_ranks(command, optarg, &options.ranks))
+                return USAGE_FAILED;
             break;
         case 'm':
             options.mps = true;

@@ -128,7 +128,7 @@ enum trait {
     X(MPI_Testsome, test_some, "nqyju", 0)                                                         \
     X(MPI_Request_get_status_some, test_some, "nqyju", PEEKS)                                      \
                                                                                                    \
-    X(MPI_Barrier, plainly, "c", 0)                                                                \
+    X(MPI_Barrier, barrier, "c", 0)                                                                \
     COLLECTIVES(X, Bcast, Ibcast, "rNTk", SHAPE_BROADCAST)                                         \
     COLLECTIVES(X, Gather, Igather, "sntrNTk", SHAPE_GATHER)                                       \
     COLLECTIVES(X, Gatherv, Igatherv, "sntrVDTk", SHAPE_GATHER)                                    \

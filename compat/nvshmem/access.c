@@ -1,13 +1,15 @@
 /* Puts, gets, atomics and waits, from the host and on streams. */
 #include <ferry_buffers.h>
 
+#include "checking.h"
 #include "front.h"
 
-static ferry_heap *heap_for(const char *name, int pe)
+static ferry_heap *heap_for(const char *name, int pe, bool blocks)
 {
     ferry_heap *heap = job_heap(name);
     if (pe < 0 || pe >= job.pes)
         job_fail(name, "there is no PE %d: the PEs are 0 to %d", pe, job.pes - 1);
+    checking_describe(name, NULL, 0, blocks ? 0 : FERRY_CHECK_NONBLOCKING);
     return heap;
 }
 
@@ -18,9 +20,9 @@ static int checked(const char *name, ferry_status status)
 }
 
 int ferry_nvshmem_move(NVSHMEM_CALL_, void *dest, const void *source, size_t count, size_t size,
-                       int pe, int gets)
+                       int pe, int gets, int blocks)
 {
-    ferry_heap *heap = heap_for(name, pe);
+    ferry_heap *heap = heap_for(name, pe, blocks);
     size_t bytes = job_bytes(name, count, size);
     return checked(name, stream ? (gets ? ferry_get_async : ferry_put_async)(heap, dest, source,
                                                                              bytes, pe, *stream)
@@ -30,7 +32,7 @@ int ferry_nvshmem_move(NVSHMEM_CALL_, void *dest, const void *source, size_t cou
 int ferry_nvshmem_move_strided(NVSHMEM_CALL_, void *dest, const void *source, ptrdiff_t dest_stride,
                                ptrdiff_t source_stride, size_t count, size_t size, int pe, int gets)
 {
-    ferry_heap *heap = heap_for(name, pe);
+    ferry_heap *heap = heap_for(name, pe, true);
     ferry_strides strides = {count, size, dest_stride, source_stride};
     if (stream)
         return checked(name, (gets ? ferry_get_strided_async : ferry_put_strided_async)(
@@ -41,14 +43,14 @@ int ferry_nvshmem_move_strided(NVSHMEM_CALL_, void *dest, const void *source, pt
 
 int ferry_nvshmem_store(NVSHMEM_CALL_, void *dest, const void *value, size_t size, int pe)
 {
-    ferry_heap *heap = heap_for(name, pe);
+    ferry_heap *heap = heap_for(name, pe, true);
     return checked(name, stream ? ferry_store_async(heap, dest, value, size, pe, *stream)
                                 : ferry_put(heap, dest, value, size, pe));
 }
 
 int ferry_nvshmem_load(NVSHMEM_CALL_, void *value, const void *source, size_t size, int pe)
 {
-    ferry_heap *heap = heap_for(name, pe);
+    ferry_heap *heap = heap_for(name, pe, true);
     if (stream)
         job_check(name, ferry_stream_wait(*stream));
     return checked(name, ferry_get(heap, value, source, size, pe));
@@ -57,7 +59,7 @@ int ferry_nvshmem_load(NVSHMEM_CALL_, void *value, const void *source, size_t si
 int ferry_nvshmem_atomic(NVSHMEM_CALL_, const void *dest, ferry_atomic_op op, const void *value,
                          const void *expected, void *old, size_t size, int pe)
 {
-    ferry_heap *heap = heap_for(name, pe);
+    ferry_heap *heap = heap_for(name, pe, true);
     ferry_update update = {op, size == sizeof(uint32_t) ? FERRY_UINT32 : FERRY_UINT64, value,
                            expected, old};
     return checked(name, stream ? ferry_atomic_async(heap, (void *)dest, &update, pe, *stream)
@@ -78,9 +80,10 @@ int ferry_nvshmem_signal(NVSHMEM_CALL_, uint64_t *signal, uint64_t value, int op
 }
 
 int ferry_nvshmem_put_signal(NVSHMEM_CALL_, void *dest, const void *source, size_t count,
-                             size_t size, uint64_t *signal, uint64_t value, int op, int pe)
+                             size_t size, uint64_t *signal, uint64_t value, int op, int pe,
+                             int blocks)
 {
-    ferry_heap *heap = heap_for(name, pe);
+    ferry_heap *heap = heap_for(name, pe, blocks);
     size_t bytes = job_bytes(name, count, size);
     ferry_update update = {.op = signal_op(name, op), .type = FERRY_UINT64, .value = &value};
     return checked(name, stream ? ferry_put_signal_async(heap, dest, source, bytes, signal, &update,
@@ -118,6 +121,8 @@ size_t ferry_nvshmem_search(NVSHMEM_CALL_, int waits, ferry_type type, const voi
 /* The host's own puts have finished when they return, so a fence has nothing to do. */
 int ferry_nvshmem_quiet(NVSHMEM_CALL_, int only_orders)
 {
+    if (only_orders)
+        ferry_check_fence(0);
     if (!job.heap || only_orders)
         return NVSHMEMX_SUCCESS;
     return checked(name, stream ? ferry_quiet_async(job.heap, *stream) : ferry_quiet(job.heap));

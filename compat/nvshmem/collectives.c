@@ -1,6 +1,7 @@
 /* Collectives from the host and on streams, which are Ferry's own. */
 #include <ferry_buffers.h>
 
+#include "checking.h"
 #include "front.h"
 
 struct collective {
@@ -13,10 +14,10 @@ struct collective {
 
 int ferry_nvshmem_barrier(NVSHMEM_CALL_, int team, int only_syncs)
 {
-    (void)only_syncs;
     if (team == NVSHMEM_TEAM_INVALID)
         return NVSHMEMX_ERROR_INVALID_VALUE;
     team_comm(name, team);
+    checking_describe(name, NULL, 0, only_syncs ? FERRY_CHECK_ONLY_ORDERS : 0);
     ferry_set_call_site(__builtin_return_address(0));
     job_check(name, stream ? ferry_team_barrier_async(job.heap, team, *stream)
                            : ferry_team_barrier(job.heap, team));
@@ -36,7 +37,7 @@ static struct collective begin(NVSHMEM_CALL_, int team, const void *site)
 {
     struct collective call = {name, site, !stream, team_comm(name, team), stream ? *stream : NULL};
     if (job.view.queues_atomics)
-        ferry_nvshmem_barrier(name, stream, team, 0);
+        ferry_nvshmem_barrier(name, stream, team, 1);
     else if (!stream)
         job_check(name, ferry_stream_wait_default(job.view.desk));
     if (!stream)

@@ -64,23 +64,23 @@
 #define NVSHMEM_HALVES_(X, ...)
 #endif
 
-/* ---- Puts and gets. The non-blocking forms are the same ---- */
+/* ---- Puts and gets. The non-blocking forms are the same, except to `ferry check` ---- */
 
-#define NVSHMEM_MOVE_(T, size, name, gets)                                                         \
+#define NVSHMEM_MOVE_(T, size, name, gets, blocks)                                                 \
     NVSHMEM_EVERY_(void, (void), name, (T * dest, const T *source, size_t nelems, int pe), move,   \
-                   dest, source, nelems, size, pe, gets)
-#define NVSHMEM_SIGNALLING_(T, size, name)                                                         \
+                   dest, source, nelems, size, pe, gets, blocks)
+#define NVSHMEM_SIGNALLING_(T, size, name, blocks)                                                 \
     NVSHMEM_EVERY_(void, (void), name,                                                             \
                    (T * dest, const T *source, size_t nelems, uint64_t *sig_addr, uint64_t signal, \
                     int sig_op, int pe),                                                           \
-                   put_signal, dest, source, nelems, size, sig_addr, signal, sig_op, pe)
+                   put_signal, dest, source, nelems, size, sig_addr, signal, sig_op, pe, blocks)
 #define NVSHMEM_CONTIGUOUS_(T, size, put, get)                                                     \
-    NVSHMEM_MOVE_(T, size, put, 0)                                                                 \
-    NVSHMEM_MOVE_(T, size, put##_nbi, 0)                                                           \
-    NVSHMEM_MOVE_(T, size, get, 1)                                                                 \
-    NVSHMEM_MOVE_(T, size, get##_nbi, 1)                                                           \
-    NVSHMEM_SIGNALLING_(T, size, put##_signal)                                                     \
-    NVSHMEM_SIGNALLING_(T, size, put##_signal_nbi)
+    NVSHMEM_MOVE_(T, size, put, 0, 1)                                                              \
+    NVSHMEM_MOVE_(T, size, put##_nbi, 0, 0)                                                        \
+    NVSHMEM_MOVE_(T, size, get, 1, 1)                                                              \
+    NVSHMEM_MOVE_(T, size, get##_nbi, 1, 0)                                                        \
+    NVSHMEM_SIGNALLING_(T, size, put##_signal, 1)                                                  \
+    NVSHMEM_SIGNALLING_(T, size, put##_signal_nbi, 0)
 #define NVSHMEM_STRIDED_(T, size, name, gets)                                                      \
     NVSHMEM_EVERY_(                                                                                \
         void, (void), name,                                                                        \

@@ -12,7 +12,7 @@ extern "C" {
 #define NVSHMEM_CALL_ const char *name, const ferry_stream *stream
 
 FERRY_API int ferry_nvshmem_move(NVSHMEM_CALL_, void *dest, const void *source, size_t count,
-                                 size_t size, int pe, int gets);
+                                 size_t size, int pe, int gets, int blocks);
 FERRY_API int ferry_nvshmem_move_strided(NVSHMEM_CALL_, void *dest, const void *source,
                                          ptrdiff_t dest_stride, ptrdiff_t source_stride,
                                          size_t count, size_t size, int pe, int gets);
@@ -26,7 +26,7 @@ FERRY_API int ferry_nvshmem_atomic(NVSHMEM_CALL_, const void *dest, ferry_atomic
 FERRY_API int ferry_nvshmem_signal(NVSHMEM_CALL_, uint64_t *signal, uint64_t value, int op, int pe);
 FERRY_API int ferry_nvshmem_put_signal(NVSHMEM_CALL_, void *dest, const void *source, size_t count,
                                        size_t size, uint64_t *signal, uint64_t value, int op,
-                                       int pe);
+                                       int pe, int blocks);
 
 /* For FERRY_ANY it gives the index, or SIZE_MAX. One of `value` and `values` is NULL. */
 FERRY_API size_t ferry_nvshmem_search(NVSHMEM_CALL_, int waits, ferry_type type, const void *words,

@@ -56,12 +56,13 @@ NVSHMEM_TWIN_ const ferry_kernel_heap &heap()
 }
 
 template <class Scope>
-NVSHMEM_TWIN_ int move(void *dest, const void *source, size_t count, size_t size, int pe, int gets)
+NVSHMEM_TWIN_ int move(void *dest, const void *source, size_t count, size_t size, int pe, int gets,
+                       int blocks)
 {
     if (gets)
-        get<Scope>(heap(), dest, source, detail::bytes_of(count, size), pe);
+        get<Scope>(heap(), dest, source, detail::bytes_of(count, size), pe, blocks);
     else
-        put<Scope>(heap(), dest, source, detail::bytes_of(count, size), pe);
+        put<Scope>(heap(), dest, source, detail::bytes_of(count, size), pe, blocks);
     return 0;
 }
 
@@ -115,11 +116,11 @@ template <class Scope> NVSHMEM_TWIN_ int signal(uint64_t *word, uint64_t value, 
 
 template <class Scope>
 NVSHMEM_TWIN_ int put_signal(void *dest, const void *source, size_t count, size_t size,
-                             uint64_t *word, uint64_t value, int op, int pe)
+                             uint64_t *word, uint64_t value, int op, int pe, int blocks)
 {
     if (is_signal_op(op))
         ferry::put_signal<Scope>(heap(), dest, source, detail::bytes_of(count, size), word,
-                                 (ferry_atomic_op)op, value, pe);
+                                 (ferry_atomic_op)op, value, pe, blocks);
     return 0;
 }
 

@@ -105,5 +105,6 @@ DEFINE(void, clear_lock, long *lock)
 {
     if (count_up(HERE, lock, NOW_SERVING, 0) == count_up(HERE, lock, NEXT_TICKET, 0))
         job_fail(HERE, "the lock at %p is not set", (void *)lock);
+    ferry_check_quiet(0);
     count_up(HERE, lock, NOW_SERVING, 1);
 }

@@ -166,6 +166,7 @@ static void reduce(const struct collective *call, ferry_type type, ferry_op op)
 
 DEFINE(void, barrier_all, void)
 {
+    ferry_check_quiet(FERRY_CHECK_ALL_CONTEXTS);
     synchronise(HERE, SHMEM_TEAM_WORLD);
 }
 
@@ -241,6 +242,7 @@ SHMEM_NUMBERS_(OLD_REDUCTION, prod_to_all, FERRY_PROD)
 
 DEFINE(void, barrier, SHMEM_SET_, long *sync)
 {
+    ferry_check_quiet(FERRY_CHECK_ALL_CONTEXTS);
     synchronise(HERE, team_of_active_set(HERE, start, log_stride, size));
 }
 

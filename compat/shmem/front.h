@@ -5,7 +5,9 @@
 #include <ferry_heap.h>
 #include <semaphore.h>
 #include <stdbool.h>
+#include <string.h>
 
+#include "checking.h"
 #include "progression.h"
 #include "pshmem.h"
 
@@ -99,7 +101,13 @@ static inline size_t job_bytes(struct site site, size_t count, size_t size)
     return bytes;
 }
 
-/* The number in the world of a PE of the context's team. */
+static inline uint64_t context_number(shmem_ctx_t ctx)
+{
+    return ctx == SHMEM_CTX_DEFAULT ? 0 : (uintptr_t)ctx;
+}
+
+/* The number in the world of a PE of the context's team, for the put, get or atomic that follows.
+ */
 static inline int context_pe(struct site site, shmem_ctx_t ctx, int pe)
 {
     job_heap(site);
@@ -107,6 +115,10 @@ static inline int context_pe(struct site site, shmem_ctx_t ctx, int pe)
         job_fail(site, "the context is SHMEM_CTX_INVALID");
     if (pe < 0 || pe >= ctx->team->pes.size)
         job_fail(site, "there is no PE %d: the PEs are 0 to %d", pe, ctx->team->pes.size - 1);
+    if (ferry_is_checked)
+        checking_describe(site.name, site.address, context_number(ctx),
+                          (strstr(site.name, "_nbi") ? FERRY_CHECK_NONBLOCKING : 0) |
+                              (strstr(site.name, "_lock") ? FERRY_CHECK_ONLY_ORDERS : 0));
     return progression_at(ctx->team->pes, pe);
 }
 

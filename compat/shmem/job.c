@@ -163,6 +163,7 @@ DEFINE(void, finalize, void)
     if (!job.heap || is_exiting || getpid() != process)
         return;
     ferry_comm *world = SHMEM_TEAM_WORLD->comm;
+    ferry_check_quiet(FERRY_CHECK_ALL_CONTEXTS);
     ferry_set_call_site(HERE.address);
     job_check(HERE, ferry_barrier(world, NULL));
     is_finishing = true;

@@ -39,6 +39,7 @@ static void destroy_contexts(const struct shmem_team *team, const struct shmem_c
             continue;
         }
         *link = ctx->next;
+        ferry_check_quiet(context_number(ctx));
         free(ctx);
         if (only)
             return;
@@ -177,8 +178,10 @@ static void pass_id(struct site site, const struct shmem_team *set, ferry_id *id
     }
     job_check(site, ferry_id_create(id));
     for (int place = 1; place < set->pes.size; place++)
-        pshmem_putmem_signal(slot, id, sizeof *id, flag, 1, SHMEM_SIGNAL_SET,
-                             progression_at(set->pes, place));
+        job_check(site, ferry_put_signal(job.heap, slot, id, sizeof *id, flag,
+                                         &(ferry_update){FERRY_ATOMIC_SWAP, FERRY_UINT64,
+                                                         .value = &(uint64_t){1}},
+                                         progression_at(set->pes, place)));
 }
 
 shmem_team_t team_of_active_set(struct site site, int start, int log_stride, int size)

@@ -72,11 +72,12 @@ CONTIGUOUS(void, 1, putmem, getmem)
 #define FENCE(name)                                                                                \
     DEFINE(void, name, void)                                                                       \
     {                                                                                              \
-        ferry_fence();                                                                             \
+        pshmem_ctx_##name(SHMEM_CTX_DEFAULT);                                                      \
     }                                                                                              \
     DEFINE(void, ctx_##name, shmem_ctx_t ctx)                                                      \
     {                                                                                              \
-        (void)ctx;                                                                                 \
+        if (ferry_is_checked)                                                                      \
+            ferry_check_##name(context_number(ctx));                                               \
         ferry_fence();                                                                             \
     }
 FENCE(fence)

@@ -4,6 +4,7 @@
 
 #include <type_traits>
 
+#include "notes.cuh"
 #include "queues.cuh"
 
 namespace ferry
@@ -91,12 +92,15 @@ FERRY_INLINE uint64_t touch(const ferry_kernel_heap &heap, bool is_queued, const
 
 template <class Scope>
 FERRY_INLINE void move_checked(const ferry_kernel_heap &heap, const void *symmetric,
-                               const void *local, size_t bytes, int rank, bool gets)
+                               const void *local, size_t bytes, int rank, bool gets, bool blocks)
 {
+    note<Scope>(heap, gets ? FERRY_NOTE_GET : FERRY_NOTE_PUT, rank, blocks ? 0 : FERRY_NOTE_FLAG,
+                (uintptr_t)symmetric, (uintptr_t)local, bytes, 1, 1, 1);
     Scope::sync();
     if (check(heap, symmetric, bytes, rank))
         move<Scope>(heap, symmetric, local, bytes, rank, gets);
     Scope::sync();
+    note_end<Scope>(heap);
 }
 
 /* Moves the elements `first`, `first + step` and so on. */
@@ -123,20 +127,36 @@ FERRY_INLINE void move_strided(const ferry_kernel_heap &heap, const void *to, co
     uintptr_t lowest = (uintptr_t)(gets ? from : to);
     if (stride < 0 && bytes < SIZE_MAX)
         lowest -= bytes - strides.element_bytes;
+    note<Scope>(heap, gets ? FERRY_NOTE_GET : FERRY_NOTE_PUT, rank, 0,
+                (uintptr_t)(gets ? from : to), (uintptr_t)(gets ? to : from), strides.count,
+                strides.element_bytes, stride, gets ? strides.to : strides.from);
     Scope::sync();
     if (check(heap, (const void *)lowest, bytes, rank))
         move_elements(heap, (const char *)to, (const char *)from, strides, rank, gets,
                       Scope::index(), Scope::size());
     Scope::sync();
+    note_end<Scope>(heap);
 }
 
-FERRY_INLINE uint64_t touch_checked(const ferry_kernel_heap &heap, bool is_queued, const void *word,
+FERRY_INLINE uint64_t touch_checked(const ferry_kernel_heap &heap, bool is_atomic, const void *word,
                                     unsigned bytes, int rank, unsigned op, uint64_t value,
                                     uint64_t expected, bool is_answered)
 {
-    return check_words(heap, word, 1, bytes, rank)
-               ? touch(heap, is_queued, word, bytes, rank, op, value, expected, is_answered)
-               : 0;
+    note<thread>(heap,
+                 is_atomic     ? FERRY_NOTE_ATOMIC
+                 : is_answered ? FERRY_NOTE_GET
+                               : FERRY_NOTE_PUT,
+                 rank, is_atomic ? op | (is_answered ? FERRY_NOTE_FLAG : 0) : 0, (uintptr_t)word, 0,
+                 1, bytes, value);
+    /* The program may be polling its own word with a full GPU. */
+    if (is_atomic && is_answered && heap.queues_atomics && rank == heap.rank)
+        waiter<thread>::serve_all(heap.desk);
+    uint64_t old = check_words(heap, word, 1, bytes, rank)
+                       ? touch(heap, is_atomic ? heap.queues_atomics : heap.queues_data, word,
+                               bytes, rank, op, value, expected, is_answered)
+                       : 0;
+    note<thread>(heap, FERRY_NOTE_END, 0, 0, old);
+    return old;
 }
 
 template <class T> FERRY_INLINE bool check_update(const ferry_kernel_heap &heap, ferry_atomic_op op)
@@ -158,16 +178,16 @@ template <class T> FERRY_INLINE T *reach(const ferry_kernel_heap &heap, T *symme
 
 template <class Scope>
 FERRY_INLINE void put(const ferry_kernel_heap &heap, void *symmetric, const void *from,
-                      size_t bytes, int rank)
+                      size_t bytes, int rank, bool blocks = true)
 {
-    detail::move_checked<Scope>(heap, symmetric, from, bytes, rank, false);
+    detail::move_checked<Scope>(heap, symmetric, from, bytes, rank, false, blocks);
 }
 
 template <class Scope>
 FERRY_INLINE void get(const ferry_kernel_heap &heap, void *to, const void *symmetric, size_t bytes,
-                      int rank)
+                      int rank, bool blocks = true)
 {
-    detail::move_checked<Scope>(heap, symmetric, to, bytes, rank, true);
+    detail::move_checked<Scope>(heap, symmetric, to, bytes, rank, true, blocks);
 }
 
 template <class Scope>
@@ -187,14 +207,14 @@ FERRY_INLINE void get_strided(const ferry_kernel_heap &heap, void *to, const voi
 template <class T>
 FERRY_INLINE void store(const ferry_kernel_heap &heap, T *word, T value, int rank)
 {
-    detail::touch_checked(heap, heap.queues_data, word, sizeof(T), rank, FERRY_REQUEST_STORE,
+    detail::touch_checked(heap, false, word, sizeof(T), rank, FERRY_REQUEST_STORE,
                           detail::to_bits(value), 0, false);
 }
 
 template <class T> FERRY_INLINE T load(const ferry_kernel_heap &heap, const T *word, int rank)
 {
-    return detail::from_bits<T>(detail::touch_checked(heap, heap.queues_data, word, sizeof(T), rank,
-                                                      FERRY_ATOMIC_FETCH, 0, 0, true));
+    return detail::from_bits<T>(
+        detail::touch_checked(heap, false, word, sizeof(T), rank, FERRY_ATOMIC_FETCH, 0, 0, true));
 }
 
 template <class T>
@@ -203,11 +223,8 @@ FERRY_INLINE T fetch_and_update(const ferry_kernel_heap &heap, T *word, ferry_at
 {
     if (!detail::check_update<T>(heap, op))
         return T();
-    /* The program may be polling its own word with a full GPU. */
-    if (heap.queues_atomics && rank == heap.rank)
-        detail::waiter<thread>::serve_all(heap.desk);
-    return detail::from_bits<T>(detail::touch_checked(heap, heap.queues_atomics, word, sizeof(T),
-                                                      rank, op, detail::to_bits(value),
+    return detail::from_bits<T>(detail::touch_checked(heap, true, word, sizeof(T), rank, op,
+                                                      detail::to_bits(value),
                                                       detail::to_bits(expected), true));
 }
 
@@ -216,15 +233,17 @@ FERRY_INLINE void update(const ferry_kernel_heap &heap, T *word, ferry_atomic_op
                          int rank)
 {
     if (detail::check_update<T>(heap, op))
-        detail::touch_checked(heap, heap.queues_atomics, word, sizeof(T), rank, op,
-                              detail::to_bits(value), 0, false);
+        detail::touch_checked(heap, true, word, sizeof(T), rank, op, detail::to_bits(value), 0,
+                              false);
 }
 
 template <class Scope>
 FERRY_INLINE void put_signal(const ferry_kernel_heap &heap, void *symmetric, const void *from,
                              size_t bytes, uint64_t *signal, ferry_atomic_op op, uint64_t value,
-                             int rank)
+                             int rank, bool blocks = true)
 {
+    detail::note<Scope>(heap, FERRY_NOTE_PUT_SIGNAL, rank, op | (blocks ? 0 : FERRY_NOTE_FLAG),
+                        (uintptr_t)symmetric, (uintptr_t)from, bytes, (uintptr_t)signal, value);
     if (!detail::check(heap, symmetric, bytes, rank) || !detail::check_update<uint64_t>(heap, op) ||
         !detail::check_words(heap, signal, 1, sizeof *signal, rank))
         return;
@@ -235,24 +254,29 @@ FERRY_INLINE void put_signal(const ferry_kernel_heap &heap, void *symmetric, con
         detail::fence_system();
         detail::touch(heap, heap.queues_atomics, signal, sizeof *signal, rank, op, value, 0, false);
     }
+    detail::note_end<Scope>(heap);
 }
 
 template <class Scope> FERRY_INLINE void quiet(const ferry_kernel_heap &heap)
 {
+    detail::note<Scope>(heap, FERRY_NOTE_QUIET);
     Scope::sync();
     if (heap.queues_atomics)
         detail::flush<Scope>(heap.desk);
     if (Scope::index() == 0)
         detail::fence_system();
     Scope::sync();
+    detail::note_end<Scope>(heap);
 }
 
 /* A queue keeps its order, but a mapped put could overtake a queued atomic. */
 FERRY_INLINE void fence(const ferry_kernel_heap &heap)
 {
+    detail::note<thread>(heap, FERRY_NOTE_FENCE);
     if (heap.queues_atomics && !heap.queues_data)
         detail::flush<thread>(heap.desk);
     detail::fence_system();
+    detail::note_end<thread>(heap);
 }
 
 FERRY_INLINE void end_job(const ferry_kernel_heap &heap, int status)

@@ -126,11 +126,40 @@ struct ferry_desk {
 #define FERRY_QUEUE_INDEX(from, to, size) ((size_t)(from) * ((size)-1) + (to) - ((to) > (from)))
 #define FERRY_SLOT_INDEX(from, chunk) ((size_t)(from)*FERRY_LANE_SLOTS + (chunk) % FERRY_LANE_SLOTS)
 
+/* What a kernel's call tells `ferry check`. The values follow each kind. Other ranks can wait for
+ * those before FERRY_NOTE_GET. */
+enum ferry_note_kind {
+    FERRY_NOTE_PUT, /* symmetric, local, count, size, both strides; flag: it does not block */
+    FERRY_NOTE_PUT_SIGNAL, /* symmetric, local, bytes, signal, value; the same flag */
+    FERRY_NOTE_ATOMIC,     /* word, 0, 1, size, value; flag: it fetches */
+    FERRY_NOTE_MEETING,    /* output, its bytes, input, its bytes, team */
+    FERRY_NOTE_GET,        /* as a put */
+    FERRY_NOTE_WAIT,       /* words, count, size, value, values, quorum; flag: they are signed */
+    FERRY_NOTE_FENCE,
+    FERRY_NOTE_QUIET,
+    FERRY_NOTE_FOLLOWER, /* in the scope's other threads */
+    FERRY_NOTE_END       /* an atomic's result, or a wait's count, index and word */
+};
+
+enum {
+    FERRY_NOTE_MAGIC = 0x46455259,
+    FERRY_NOTE_FLAG = 0x80 /* in `op` */
+};
+
+struct ferry_note {
+    uint32_t magic;
+    uint16_t kind;
+    uint8_t op;
+    int8_t rank;
+    uint64_t values[6];
+};
+
 /* A heap as kernels see it. Pass it by value, or keep it in constant memory. */
 typedef struct ferry_kernel_heap {
     int rank, size;
     int queues_data;    /* other ranks' copies are not mapped */
     int queues_atomics; /* that, or the link between the GPUs has no atomics */
+    int is_checked;
     struct ferry_desk *desk;
     ptrdiff_t stride;     /* from one rank's copy to the next, if they are mapped */
     const uint64_t *ends; /* for each page, the offset at which its allocation ends, or 0 */

@@ -123,6 +123,21 @@ FERRY_INLINE vector load_fresh(const vector *address)
     return value;
 }
 
+FERRY_INLINE void store_whole(vector *address, vector value)
+{
+    asm volatile("st.volatile.v4.u32 [%4], {%0, %1, %2, %3};" ::"r"(value.x), "r"(value.y),
+                 "r"(value.z), "r"(value.w), "l"(address)
+                 : "memory");
+}
+
+/* The assembler moves a prefetch past loads and stores, but not out of a loop. `once` is 1. */
+FERRY_INLINE void announce(const void *note, int once)
+{
+    FERRY_LOOP
+    for (int turn = 0; turn < once; turn++)
+        asm volatile("membar.cta; prefetch.global.L2 [%0]; membar.cta;" ::"l"(note) : "memory");
+}
+
 FERRY_INLINE void fence_system()
 {
     __threadfence_system();

@@ -65,6 +65,15 @@ template <class Scope> FERRY_INLINE void meet(const ferry_kernel_heap &heap, fer
     await<Scope>(heap, team, meeting, syncs);
 }
 
+template <class Scope>
+FERRY_INLINE void note_meeting(const ferry_kernel_heap &heap, int team, const void *to = nullptr,
+                               size_t to_bytes = 0, const void *from = nullptr,
+                               size_t from_bytes = 0)
+{
+    note<Scope>(heap, FERRY_NOTE_MEETING, 0, 0, (uintptr_t)to, to_bytes, (uintptr_t)from,
+                from_bytes, team);
+}
+
 /* Each member gets `bytes` at `to`, from `from` plus its place times `from_step`. Members start
  * with different targets, so that they do not all write to one. */
 template <class Scope>
@@ -89,9 +98,12 @@ FERRY_INLINE void exchange(const ferry_kernel_heap &heap, int id, void *to, cons
     ferry_team *team = find_team(heap, id);
     if (!team || !check(heap, to, bytes_of(bytes, load(&team->size)), heap.rank))
         return;
+    note_meeting<Scope>(heap, id, to, bytes * *at(&team->size), from,
+                        from_step ? bytes * *at(&team->size) : bytes);
     meet<Scope>(heap, team);
     put_to_all<Scope>(heap, team, (char *)to + load(&team->rank) * bytes, from, from_step, bytes);
     meet<Scope>(heap, team);
+    note_end<Scope>(heap);
 }
 
 /* The rules of reductions.md. Integers are folded without their sign, so that they wrap. */
@@ -170,6 +182,7 @@ FERRY_INLINE void reduce(const ferry_kernel_heap &heap, int id, T *to, const T *
         return;
     size_t room = FERRY_TEAM_SCRATCH / size / sizeof(vector) * sizeof(vector) / sizeof(T);
     T *scratch = (T *)team->scratch;
+    note_meeting<Scope>(heap, id, to, to_bytes, from, from_bytes);
     Scope::sync();
     FERRY_LOOP
     for (size_t done = 0; done < count; done += room) {
@@ -181,6 +194,7 @@ FERRY_INLINE void reduce(const ferry_kernel_heap &heap, int id, T *to, const T *
             *at(to + done + i) = fold_all(op, scratch + i, room, size);
         meet<Scope>(heap, team);
     }
+    note_end<Scope>(heap);
 }
 } // namespace detail
 
@@ -207,13 +221,15 @@ FERRY_INLINE int team_translate(const ferry_kernel_heap &heap, int from, int ran
 
 template <class Scope> FERRY_INLINE void sync(const ferry_kernel_heap &heap, int team)
 {
+    detail::note_meeting<Scope>(heap, team);
     if (ferry_team *found = detail::find_team(heap, team))
         detail::meet<Scope>(heap, found);
+    detail::note_end<Scope>(heap);
 }
 
 template <class Scope> FERRY_INLINE void barrier(const ferry_kernel_heap &heap, int team)
 {
-    if (heap.queues_atomics)
+    if (heap.queues_atomics || heap.is_checked)
         quiet<Scope>(heap);
     sync<Scope>(heap, team);
 }
@@ -229,10 +245,13 @@ FERRY_INLINE void broadcast(const ferry_kernel_heap &heap, int team, void *to, c
         detail::fault(heap.desk, FERRY_FAULT_ROOT, root, nullptr, team_size(heap, team));
         return;
     }
+    detail::note_meeting<Scope>(heap, team, to, bytes, from,
+                                root == *detail::at(&found->rank) ? bytes : 0);
     detail::meet<Scope>(heap, found);
     if (root == team_rank(heap, team))
         detail::put_to_all<Scope>(heap, found, to, from, 0, bytes);
     detail::meet<Scope>(heap, found);
+    detail::note_end<Scope>(heap);
 }
 
 template <class Scope>

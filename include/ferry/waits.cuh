@@ -85,6 +85,10 @@ FERRY_INLINE bool look(const condition &wanted, size_t *start, finding *found)
 FERRY_INLINE finding search(const ferry_kernel_heap &heap, const condition &wanted, bool waits)
 {
     finding found = {0, SIZE_MAX, 0};
+    note<thread>(heap, FERRY_NOTE_WAIT, heap.rank,
+                 wanted.comparison | (wanted.is_signed ? FERRY_NOTE_FLAG : 0),
+                 (uintptr_t)wanted.words, wanted.count, wanted.size, wanted.value,
+                 (uintptr_t)wanted.values, wanted.quorum);
     if ((unsigned)wanted.comparison > FERRY_AT_MOST)
         fault(heap.desk, FERRY_FAULT_ARGUMENT, wanted.comparison);
     else if (check_words(heap, wanted.words, wanted.count, wanted.size, heap.rank)) {
@@ -100,6 +104,7 @@ FERRY_INLINE finding search(const ferry_kernel_heap &heap, const condition &want
     }
     if (found.count)
         fence_system();
+    note<thread>(heap, FERRY_NOTE_END, 0, 0, found.count, found.index, found.seen);
     return found;
 }
 } // namespace detail

@@ -4,6 +4,7 @@
 
 #include "base/clock.h"
 #include "coll/eager.h"
+#include "coll/watch.h"
 #include "comm/match.h"
 
 enum stage {
@@ -445,6 +446,8 @@ ferry_status collectives_run(struct collective *collectives, int count, bool in_
     rank_set together = 0;
     for (int i = 0; i < count; i++)
         together |= rank_bit(collectives[i].request->comm->rank);
+    for (int i = 0; recorder && i < count; i++)
+        request_watch_arrival(collectives[i].request);
     for (int i = 0; i < count; i++)
         start(&collectives[i], together, in_group);
 
@@ -467,6 +470,8 @@ ferry_status collectives_run(struct collective *collectives, int count, bool in_
     for (int i = 0; i < count; i++)
         if (collectives[i].status != FERRY_OK)
             return comm_failure(collectives[i].request->comm);
+    for (int i = 0; recorder && i < count; i++)
+        request_watch_departure(collectives[i].request);
     return FERRY_OK;
 }
 

@@ -1,4 +1,5 @@
 #include "coll/messages.h"
+#include "coll/watch.h"
 
 #include <stdlib.h>
 
@@ -204,6 +205,8 @@ ferry_status messages_run(struct message *messages, size_t count, bool in_group)
         comm_begin_call(messages[i].request->comm);
     bool blocks = make_all_block(messages, count);
     arrange(messages, count);
+    for (size_t i = 0; recorder && i < count; i++)
+        request_watch_arrival(messages[i].request);
 
     struct waiter waiter;
     waiter_start(&waiter, in_group);
@@ -221,5 +224,7 @@ ferry_status messages_run(struct message *messages, size_t count, bool in_group)
         status = messages_fail(messages, count, status);
     for (size_t i = 0; i < count; i++)
         comm_end_call(messages[i].comm);
+    for (size_t i = 0; recorder && status == FERRY_OK && i < count; i++)
+        request_watch_departure(messages[i].request);
     return status;
 }

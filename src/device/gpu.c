@@ -1,5 +1,6 @@
 #include "device/gpu.h"
 
+#include "base/recorder.h"
 #include <stdlib.h>
 
 static pthread_mutex_t gpus_lock = PTHREAD_MUTEX_INITIALIZER;
@@ -10,6 +11,8 @@ struct gpu_visit gpu_enter(const struct gpu *gpu)
     struct gpu_visit visit = {.capture_mode = CU_CAPTURE_MODE_RELAXED};
     if (!gpu)
         return visit;
+    if (recorder)
+        recorder->hide(1);
     cu.context_current(&visit.previous);
     visit.switched = visit.previous != gpu->context;
     if (visit.switched)
@@ -25,6 +28,8 @@ void gpu_leave(const struct gpu *gpu, struct gpu_visit visit)
     cu.capture_mode_exchange(&visit.capture_mode);
     if (visit.switched)
         cu.context_set(visit.previous);
+    if (recorder)
+        recorder->hide(-1);
 }
 
 static ferry_status prepare(struct gpu *gpu)

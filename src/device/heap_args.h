@@ -14,6 +14,7 @@ enum heap_job {
     HEAP_JOB_WORD,  /* `op` on the word at `to`; its old value goes to `old`, if that is given */
     HEAP_JOB_WAIT,  /* until `strides.count` words at `to` compare by `op` with `value` or `from` */
     HEAP_JOB_QUIET,
+    HEAP_JOB_MARK, /* number `value`, in the ring at `to` */
     /* These are of the team `rank`. */
     HEAP_JOB_ARRIVE, /* after a quiet */
     HEAP_JOB_AWAIT,
@@ -24,7 +25,8 @@ enum heap_job {
 enum {
     HEAP_THREADS = 256,
     HEAP_WAITING_BLOCKS = 8,
-    HEAP_BLOCK_BYTES = 64 << 10
+    HEAP_BLOCK_BYTES = 16 << 10,
+    HEAP_QUEUED_BLOCK_BYTES = 64 << 10
 };
 
 struct heap_args {

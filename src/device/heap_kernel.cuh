@@ -2,8 +2,12 @@
 #ifndef FERRY_DEVICE_HEAP_KERNEL_CUH
 #define FERRY_DEVICE_HEAP_KERNEL_CUH
 
+/* The host tells `ferry check` of these calls. */
+#define FERRY_UNWATCHED
+
 #include "device/heap_args.h"
 #include "device/meeting_kernel.cuh"
+#include "device/ring.cuh"
 #include "ferry/waits.cuh"
 
 FERRY_INLINE void heap_move(const heap_args &args, size_t thread, size_t threads)
@@ -14,7 +18,7 @@ FERRY_INLINE void heap_move(const heap_args &args, size_t thread, size_t threads
         return;
     }
     size_t bytes = args.strides.element_bytes;
-    size_t piece = HEAP_BLOCK_BYTES;
+    size_t piece = args.heap.queues_data ? HEAP_QUEUED_BLOCK_BYTES : HEAP_BLOCK_BYTES;
     FERRY_LOOP
     for (size_t done = blockIdx.x * piece; done < bytes; done += gridDim.x * piece)
         ferry::detail::move<ferry::block>(args.heap, (args.gets ? args.from : args.to) + done,
@@ -98,6 +102,11 @@ extern "C" __global__ void ferry_heap_job(KERNEL_PARAMETER heap_args args)
                         {args.to, args.strides.count, (unsigned)args.strides.element_bytes,
                          args.is_signed != 0, (int)args.op, args.value, args.from, args.skipped,
                          FERRY_ALL, nullptr});
+        break;
+    case HEAP_JOB_MARK:
+        if (thread == 0)
+            ferry::detail::ring_add<RING_NOTE_CELLS>(
+                (ring *)args.to, {RING_MARK, 0, 0, 0, 0, 0, 0, 0, {args.value}}, true);
         break;
     case HEAP_JOB_QUIET:
         ferry::quiet<ferry::block>(args.heap);

@@ -62,6 +62,7 @@ foreach(number IN LISTS architectures)
 endforeach()
 list(GET architectures -1 newest)
 list(APPEND targets -gencode=arch=compute_${newest},code=compute_${newest})
+set(kernel_targets ${targets} PARENT_SCOPE)
 list(JOIN architectures " " architecture_names)
 set(kernel_build "CUDA ${nvcc_version} for sm ${architecture_names}")
 message(STATUS "Building GPU kernels with ${kernel_build}")
@@ -77,6 +78,7 @@ add_custom_command(
           -I${PROJECT_SOURCE_DIR}/include -I${CMAKE_CURRENT_SOURCE_DIR}
           -o ${kernel_image} ${CMAKE_CURRENT_LIST_DIR}/kernels.cu
   DEPENDS ${public_headers} device/heap_args.h device/heap_kernel.cuh device/meeting_kernel.cuh
+          device/ring.h device/ring.cuh
           device/kernels.cu device/combine_kernels.cuh device/flag_kernel.cuh
           device/relay.cuh device/transfer_kernels.cuh device/vectors.cuh device/combine.h
           device/element.h device/element_formats.h device/kernel_args.h device/kernel_grid.h

@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "base/error.h"
-#include "heap/gpu_heap.h"
+#include "heap/watch.h"
 
 static ferry_status check_local(const void *buffer, size_t bytes)
 {
@@ -39,16 +39,29 @@ ferry_status ferry_heap_reach(ferry_heap *heap, const void *symmetric, size_t by
     return FERRY_OK;
 }
 
-static inline ferry_status move_bytes(ferry_heap *heap, char *to, const char *from, size_t bytes,
-                                      int rank, bool puts, const ferry_stream *stream)
+/* With a `signal`, that is the update of the word at `word` which will follow. */
+static inline ferry_status move_before(ferry_heap *heap, struct move bytes, const void *word,
+                                       const ferry_update *signal, const ferry_stream *stream)
 {
     char *remote = NULL;
-    TRY(blocks_reach(heap, puts ? to : from, bytes, rank, &remote));
-    TRY(check_local(puts ? from : to, bytes));
-    if (heap->on_gpu && bytes)
-        return gpu_job_move(heap, (struct move){to, from, {bytes, 1, 1, 1}, rank, !puts}, stream);
-    move(puts ? remote : to, puts ? from : remote, bytes);
+    size_t count = bytes.strides.count;
+    TRY(blocks_reach(heap, bytes.gets ? bytes.from : bytes.to, count, bytes.rank, &remote));
+    TRY(check_local(bytes.gets ? bytes.to : bytes.from, count));
+    if (recorder && signal)
+        heap_watch_put_signal(heap, bytes, word, signal, stream);
+    else if (recorder)
+        heap_watch_move(heap, bytes, stream);
+    if (heap->on_gpu && count)
+        return gpu_job_move(heap, bytes, stream);
+    move(bytes.gets ? bytes.to : remote, bytes.gets ? remote : bytes.from, count);
     return FERRY_OK;
+}
+
+static inline ferry_status move_bytes(ferry_heap *heap, void *to, const void *from, size_t bytes,
+                                      int rank, bool puts, const ferry_stream *stream)
+{
+    return move_before(heap, (struct move){to, from, {bytes, 1, 1, 1}, rank, !puts}, NULL, NULL,
+                       stream);
 }
 
 ferry_status ferry_put(ferry_heap *heap, void *symmetric, const void *from, size_t bytes, int rank)
@@ -102,6 +115,8 @@ static ferry_status move_strided(ferry_heap *heap, char *to, const char *from,
     size_t bytes = (below ? below : (size_t)reaches[puts]) + strides->element_bytes;
     TRY(blocks_reach(heap, (void *)((uintptr_t)(puts ? to : from) - below), bytes, rank, &lowest));
     TRY(check_local(puts ? from : to, strides->element_bytes));
+    if (recorder)
+        heap_watch_move(heap, (struct move){to, from, *strides, rank, !puts}, stream);
     if (heap->on_gpu)
         return gpu_job_move(heap, (struct move){to, from, *strides, rank, !puts}, stream);
     if (puts)
@@ -214,9 +229,14 @@ static ferry_status update_word(ferry_heap *heap, void *symmetric, const ferry_u
 {
     char *word = NULL;
     TRY(reach_word(heap, symmetric, update, rank, &word));
+    if (recorder)
+        heap_watch_atomic(heap, symmetric, update, rank, stream);
     if (heap->on_gpu)
-        return gpu_job_update(heap, symmetric, update, rank, stream);
-    apply(word, update);
+        TRY(gpu_job_update(heap, symmetric, update, rank, stream));
+    else
+        apply(word, update);
+    if (recorder && update->old)
+        heap_watch_fetched(heap, symmetric, update, rank, stream);
     /* A program that polls with atomics must learn that the rank it waits for has died. */
     return comm_failure(heap->comm);
 }
@@ -239,7 +259,8 @@ static ferry_status put_signal(ferry_heap *heap, void *symmetric, const void *fr
 {
     char *word = NULL;
     TRY(reach_word(heap, signal, update, rank, &word));
-    TRY(move_bytes(heap, symmetric, from, bytes, rank, true, stream));
+    TRY(move_before(heap, (struct move){symmetric, from, {bytes, 1, 1, 1}, rank, false}, signal,
+                    update, stream));
     if (heap->on_gpu)
         return gpu_job_update(heap, signal, update, rank, stream);
     apply(word, update);

@@ -11,7 +11,7 @@
 #include "api/arguments.h"
 #include "base/error.h"
 #include "base/sizes.h"
-#include "heap/gpu_heap.h"
+#include "heap/watch.h"
 
 #define LEAST_BLOCK ((size_t)16)
 #define MOST_CUT (((size_t)1) << (HEAP_ORDERS - 1))
@@ -98,6 +98,7 @@ static ferry_status agree(ferry_heap *heap, enum heap_call call, uint64_t bytes,
     TRY(heap_refuse_group());
     if (heap->on_gpu)
         TRY(ferry_quiet(heap));
+    ferry_check_quiet(FERRY_CHECK_ALL_CONTEXTS);
     ferry_set_call_site(site);
     TRY(ferry_allgather(&own, all, sizeof own, FERRY_UINT8, heap->comm, NULL));
     for (int rank = 1; rank < heap->comm->size; rank++) {
@@ -198,6 +199,8 @@ static ferry_status finish_block(ferry_heap *heap, struct block *block, ferry_st
         block->number = heap->calls;
         status = blocks_add(heap, block);
     }
+    if (status == FERRY_OK && recorder)
+        heap_watch_block(heap, block, true);
     if (status == FERRY_OK)
         return FERRY_OK;
     if (block)
@@ -264,6 +267,8 @@ ferry_status ferry_heap_free(ferry_heap *heap, void *memory)
         return FERRY_OK;
     TRY(blocks_find(heap, memory, &block));
     TRY(agree(heap, HEAP_FREE, block->extent.bytes, block->number, site));
+    if (recorder)
+        heap_watch_block(heap, block, false);
     blocks_remove(heap, block);
     heap->bytes -= block->extent.bytes;
     if (block->segment || heap->on_gpu) {

@@ -5,7 +5,7 @@
 #include "buffers/copy.h"
 #include "buffers/errands.h"
 #include "buffers/scratch.h"
-#include "heap/gpu_heap.h"
+#include "heap/watch.h"
 
 #define MOST_STAGED (16 * MIB)
 
@@ -201,7 +201,10 @@ ferry_status gpu_job_move(ferry_heap *heap, struct move move, const ferry_stream
     /* A copy that waits inside the driver could hold up the serving thread. */
     if (!lowest && stream && (view->queues_atomics || !is_contiguous(&move.strides)))
         TRY(await_stream(heap->on_gpu->gpu, *stream));
-    if (is_contiguous(&move.strides) && (!view->queues_data || move.rank == view->rank)) {
+    /* Beside short meetings, a kernel starts sooner than the driver's copy. */
+    bool is_short = heap->on_gpu->runs_together && lowest && move.strides.count * size <= 2 * MIB;
+    if (is_contiguous(&move.strides) && !is_short &&
+        (!view->queues_data || move.rank == view->rank)) {
         ptrdiff_t distance = (move.rank - view->rank) * view->stride;
         return do_work(heap,
                        (struct work){{.to = move.to + (move.gets ? 0 : distance),
@@ -288,12 +291,17 @@ ferry_status ferry_store_async(ferry_heap *heap, void *symmetric, const void *va
                          bytes);
     TRY(blocks_reach_words(heap, symmetric, 1, bytes, rank, &unused));
     memcpy(&job.value, value, bytes);
+    if (recorder)
+        heap_watch_move(heap, (struct move){symmetric, NULL, {bytes, 1, 1, 1}, rank, false},
+                        &stream);
     return gpu_job_run(heap, job, &stream);
 }
 
 static ferry_status quiet(ferry_heap *heap, const ferry_stream *stream)
 {
     TRY(gpu_heap_check(heap));
+    if (recorder)
+        heap_watch_quiet(heap, stream);
     return heap->on_gpu->queues
                ? gpu_job_run(heap, (struct heap_args){.job = HEAP_JOB_QUIET}, stream)
                : ferry_heap_status(heap, NULL);
@@ -316,6 +324,8 @@ ferry_status ferry_heap_synchronize(ferry_heap *heap)
     cu_result result = cu.context_synchronize();
     gpu_leave(heap->on_gpu->gpu, visit);
     TRY_CUDA(result, "wait for the GPU");
+    if (recorder)
+        recorder->synchronized(heap->on_gpu->gpu->context, 0);
     return ferry_quiet(heap);
 }
 

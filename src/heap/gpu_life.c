@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "api/arguments.h"
+#include "base/recorder.h"
 #include "base/settings.h"
 #include "base/sizes.h"
 #include "base/thread.h"
@@ -75,7 +76,7 @@ static ferry_status choose_ways(ferry_heap *heap)
     TRY(ferry_allreduce(&without_atomics, &without_atomics, 1, FERRY_INT32, FERRY_MAX, heap->comm,
                         NULL));
     view->queues_atomics = view->queues_data || without_atomics >= 0;
-    uint8_t runs_together = heap->on_gpu->gpu->under_mps && !view->queues_atomics &&
+    uint8_t runs_together = !recorder && heap->on_gpu->gpu->under_mps && !view->queues_atomics &&
                             ranks_count(links->same_gpu) == links->size;
     TRY(ferry_allreduce(&runs_together, &runs_together, 1, FERRY_UINT8, FERRY_MIN, heap->comm,
                         NULL));
@@ -200,6 +201,7 @@ static ferry_status start_threads(ferry_heap *heap)
 
 static ferry_status open_heap(ferry_heap *heap)
 {
+    heap->on_gpu->view.is_checked = recorder && recorder->ring(heap->on_gpu->gpu->context);
     TRY(choose_ways(heap));
     heap->first_call = heap->comm->posted;
     heap->calls = 1;

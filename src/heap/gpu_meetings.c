@@ -3,7 +3,7 @@
 #include "base/sizes.h"
 #include "buffers/errands.h"
 #include "coll/collective.h"
-#include "heap/gpu_heap.h"
+#include "heap/watch.h"
 
 struct call {
     ferry_heap *heap;
@@ -100,6 +100,8 @@ ferry_status ferry_team_barrier(ferry_heap *heap, int team)
 {
     struct call call = {heap, team, .site = arguments_take_site(__builtin_return_address(0))};
     TRY(open_call(&call));
+    if (recorder)
+        heap_watch_quiet(heap, NULL);
     struct gpu_visit visit = gpu_enter(heap->on_gpu->gpu);
     ferry_status status = meet_on_host(&call);
     gpu_leave(heap->on_gpu->gpu, visit);
@@ -111,6 +113,8 @@ ferry_status ferry_team_barrier_async(ferry_heap *heap, int team, ferry_stream s
 {
     struct call call = {heap, team, .site = arguments_take_site(__builtin_return_address(0))};
     TRY(open_call(&call));
+    if (recorder)
+        heap_watch_quiet(heap, &stream);
     return queue_barrier(&call, stream ? stream : CU_STREAM_DEFAULT_LEGACY);
 }
 

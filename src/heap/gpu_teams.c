@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "api/arguments.h"
+#include "base/recorder.h"
 #include "heap/gpu_heap.h"
 
 struct application {
@@ -56,6 +57,13 @@ ferry_status gpu_team_write(ferry_heap *heap, int team, ferry_comm *comm, const 
     } else {
         gpu_team_forget(heap, team);
     }
+    /* A kernel's meetings match only each other. */
+    if (comm && recorder)
+        recorder_tell((struct event){.kind = EVENT_TEAM,
+                                     .rank = (int8_t)comm->rank,
+                                     .bytes = (uint64_t)comm->size,
+                                     .value = (uint64_t)team,
+                                     .object = ~(comm->id + (uint64_t)team)});
     own->short_meetings[team] = 0;
     pthread_mutex_lock(&own->teams_lock);
     own->teams[team] = comm;

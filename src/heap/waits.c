@@ -9,7 +9,7 @@
 #include "base/log.h"
 #include "base/settings.h"
 #include "comm/waiter.h"
-#include "heap/gpu_heap.h"
+#include "heap/watch.h"
 
 enum {
     TURNS_A_CHECK = 256
@@ -22,6 +22,7 @@ struct search {
     size_t size;
     size_t passed; /* with FERRY_ALL, the words before this have compared true */
     bool has_candidates;
+    uint64_t seen; /* in the last word that compared true */
 };
 
 static uint64_t load(const void *word, size_t size)
@@ -38,7 +39,7 @@ static uint64_t load(const void *word, size_t size)
     }
 }
 
-static bool compares_true(const struct search *search, size_t index)
+static bool compares_true(struct search *search, size_t index)
 {
     const ferry_condition *condition = search->condition;
     uint64_t seen = load(search->words + index * search->size, search->size);
@@ -52,6 +53,8 @@ static bool compares_true(const struct search *search, size_t index)
     bool is_equal = seen == value;
     bool answers[] = {is_equal, !is_equal, !is_less && !is_equal,
                       !is_less, is_less,   is_less || is_equal};
+    if (answers[condition->comparison])
+        search->seen = seen;
     if (answers[condition->comparison] && condition->seen)
         memcpy(condition->seen, &seen, search->size);
     return answers[condition->comparison];
@@ -123,9 +126,16 @@ static ferry_status look_afresh(ferry_heap *heap, struct search *search, size_t 
     if (heap->on_gpu && bytes) {
         if (!search->snapshot && !(search->words = search->snapshot = malloc(bytes)))
             return error_system("allocate memory");
-        TRY(ferry_get(heap, search->snapshot, condition->words, bytes, condition->rank));
+        TRY(gpu_job_move(
+            heap,
+            (struct move){
+                search->snapshot, condition->words, {bytes, 1, 1, 1}, condition->rank, true},
+            NULL));
     }
     *count = look(search);
+    if (recorder && *count)
+        heap_watch_found(heap, condition, *count, condition->count == 1 ? &search->seen : NULL,
+                         NULL);
     return FERRY_OK;
 }
 
@@ -222,5 +232,8 @@ ferry_status ferry_wait_async(ferry_heap *heap, const ferry_condition *condition
     struct search search;
     TRY(gpu_heap_check(heap));
     TRY(begin(heap, condition, &(size_t){0}, &search));
-    return gpu_job_wait(heap, condition, stream);
+    TRY(gpu_job_wait(heap, condition, stream));
+    if (recorder)
+        heap_watch_found(heap, condition, 1, NULL, &stream);
+    return FERRY_OK;
 }

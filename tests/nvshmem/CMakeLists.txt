@@ -18,7 +18,7 @@ endfunction()
 foreach(name access teams endings)
   nvshmem_program(${CMAKE_CURRENT_SOURCE_DIR}/${name}.cu -lnvshmem_host -lnvshmem_device)
 endforeach()
-nvshmem_program(${PROJECT_SOURCE_DIR}/examples/nvshmem_mirror.cu -rdc=true -lnvshmem)
+nvshmem_program(${PROJECT_SOURCE_DIR}/examples/nvshmem_mirror.cu -lineinfo -rdc=true -lnvshmem)
 nvshmem_program(${PROJECT_SOURCE_DIR}/examples/nvshmem_jacobi.cu -rdc=true -lnvshmem_host
                 -lnvshmem_device)
 

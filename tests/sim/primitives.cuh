@@ -72,6 +72,15 @@ template <class T> T load_fresh(const T *address)
     return *address;
 }
 
+inline void store_whole(vector *address, vector value)
+{
+    *address = value;
+}
+
+inline void announce(const void * /* note */, int /* once */)
+{
+}
+
 inline void fence_system()
 {
     __atomic_thread_fence(__ATOMIC_SEQ_CST);

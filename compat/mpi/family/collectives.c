@@ -1,6 +1,7 @@
 /* A collective runs on Ferry's links if all ranks can, and otherwise in the MPI, on a mirror. */
 #include <string.h>
 
+#include "checking.h"
 #include "direct.h"
 #include "mirror.h"
 #include "operations.h"
@@ -49,6 +50,8 @@ static int submit(struct call *call, const struct operand operands[SIDES])
     if (!collective)
         return layer_out_of_memory();
     collective->call = call;
+    if (!call_is(call, PERSISTENT))
+        checking_use_operands(call, operands, collective);
     int error = mirror_create(&collective->mirror, operands, call);
     /* MPICH 4.0 reads some inputs when the request is made. */
     if (!error && call_is(call, PERSISTENT) && !(error = mirror_load(&collective->mirror)))
@@ -71,8 +74,12 @@ static int run_blocking(struct call *call, struct communicator *communicator,
     /* Another thread may free a type while this one waits for the vote. */
     if (layer.is_threaded)
         operands_visit_types(operands, data_hold);
-    if (!direct_run(call, communicator, operands, &error))
+    checking_meet(communicator, true);
+    if (!direct_run(call, communicator, operands, &error)) {
+        checking_use_operands(call, operands, NULL);
         error = is_on_gpu(operands) ? mirror_pass(call, operands) : layer_pass(call);
+    }
+    checking_meet(communicator, false);
     if (layer.is_threaded)
         operands_visit_types(operands, data_release);
     return error;
@@ -87,4 +94,14 @@ int handle_collective(struct call *call)
     if (!call_has(call, 'q'))
         return run_blocking(call, communicator, operands);
     return is_on_gpu(operands) ? submit(call, operands) : layer_pass(call);
+}
+
+int handle_barrier(struct call *call)
+{
+    const struct communicator *checked =
+        ferry_is_checked ? communicator_find(call_comm(call)) : NULL;
+    checking_meet(checked, true);
+    int error = layer_pass(call);
+    checking_meet(checked, false);
+    return error;
 }

@@ -115,11 +115,6 @@ int layer_handle_as(enum call_index index, const struct call *call)
 }
 
 /* The MPI has nothing to stage for these, but freed requests end behind them. */
-int handle_plainly(struct call *call)
-{
-    return layer_pass(call);
-}
-
 static int dispatch(enum call_index index, word *words, const void *caller)
 {
     struct call call = {index, &forms[index], words, caller};

@@ -1,5 +1,6 @@
 #include "operations.h"
 
+#include <ferry_check.h>
 #include <stdlib.h>
 
 #include "machine.h"
@@ -83,6 +84,8 @@ static void free_if_doomed(MPI_Comm comm)
 void operation_destroy(struct operation *operation)
 {
     MPI_Comm comm = operation->comm;
+    if (ferry_is_checked)
+        ferry_check_quiet((uintptr_t)operation);
     LIST_REMOVE(operation, link);
     seat_leave(operation->seat);
     if (operation->inner != MPI_REQUEST_NULL)
@@ -179,6 +182,8 @@ int operation_cancel(struct operation *operation)
 
 int operation_collect(struct operation *operation, MPI_Request *request, MPI_Status *status)
 {
+    if (ferry_is_checked)
+        ferry_check_quiet((uintptr_t)operation);
     int error = layer_raise(operation->comm, operation->error);
     status_give(status, &operation->status);
     operation->is_active = false;

@@ -1,6 +1,7 @@
 /* A receive into GPU memory lands in host memory first. Any receive may turn out to be a token. */
 #include <string.h>
 
+#include "checking.h"
 #include "machine.h"
 #include "messages.h"
 #include "stash.h"
@@ -31,6 +32,7 @@ static int post(struct receive *receive)
     /* A matched message is no token, and only the MPI knows whose handler a truncation calls. */
     size_t room = data->bytes < SHORTEST_TOKEN && !receive->message ? SHORTEST_TOKEN : data->bytes;
     if (data->on_gpu) {
+        checking_use("an MPI receive", data, true, receive);
         TRY(machine_prepare(data->on_gpu));
         TRY(layer_check(
             ferry_scratch_take(data->on_gpu, FERRY_SCRATCH_HOST, room, &receive->scratch)));

@@ -1,7 +1,7 @@
 /* A send from GPU memory lends it and sends a token, or else sends a copy in host memory. */
 #include <string.h>
 
-#include "communicators.h"
+#include "checking.h"
 #include "machine.h"
 #include "messages.h"
 #include "statuses.h"
@@ -89,6 +89,8 @@ static int start(struct operation *operation)
         return message_post_data(CALL_MPI_Isend, words, &send->data);
     if (send->data.on_gpu)
         TRY(machine_prepare(send->data.on_gpu));
+    if (!send->copies)
+        checking_use("an MPI send", &send->data, false, operation);
     send->is_lent = lend(send);
     int error = (send->is_lent ? post_token : post_copy)(send, words);
     if (error) {

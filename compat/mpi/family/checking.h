@@ -1,0 +1,17 @@
+/* What the layer tells `ferry check` of GPU buffers and of barriers. */
+#ifndef FERRY_MPI_CHECKING_H
+#define FERRY_MPI_CHECKING_H
+
+#include <ferry_check.h>
+
+#include "operands.h"
+
+/* With an `operation`, the buffer is in use until ferry_check_quiet names that. */
+void checking_use(const char *name, const struct data *data, bool writes, const void *operation);
+void checking_use_operands(const struct call *call, const struct operand operands[SIDES],
+                           const void *operation);
+
+/* Before and after a blocking collective. */
+void checking_meet(const struct communicator *communicator, bool arrives);
+
+#endif

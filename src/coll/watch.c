@@ -1,0 +1,72 @@
+#include "coll/watch.h"
+
+/* A send and its receive are the members 0 and 1 of a group of their own. */
+static struct event meeting_of(const struct request *request, enum event_kind kind)
+{
+    const ferry_comm *comm = request->comm;
+    const struct operation_traits *traits = &operation_traits[request->signature.operation];
+    int root = request->signature.root;
+    struct event event = {.kind = kind,
+                          .rank = (int8_t)comm->rank,
+                          .bytes = (uint64_t)comm->size,
+                          .value = UINT64_MAX,
+                          .object = comm->id};
+    if (traits->root_sends || (traits->root_receives && comm->rank != root))
+        event.value = traits->root_sends ? rank_bit(root) : 0;
+    if (operation_is_collective(request->signature.operation))
+        return event;
+    bool sends = request->signature.operation == OPERATION_SEND;
+    int from = sends ? comm->rank : request->peer;
+    int to = sends ? request->peer : comm->rank;
+    event.rank = (int8_t)!sends;
+    event.bytes = 2;
+    event.value = sends ? 0 : rank_bit(0);
+    event.object += (uint64_t)(1 + from * FERRY_MAX_RANKS + to) << 48;
+    return event;
+}
+
+/* The gaps between the blocks of a call that varies are not touched. */
+static void add_buffer(struct watched_call *watch, const struct request *request, bool is_output)
+{
+    const struct buffer *buffer = is_output ? &request->recv : &request->send;
+    int size = request->comm->size;
+    struct span whole = {0, buffer->bytes};
+    const struct span *spans = request->blocks ? request->blocks + (is_output ? size : 0) : &whole;
+    for (int i = 0; buffer->bytes && i < (request->blocks ? size : 1); i++)
+        watch_add(watch, (struct event){.kind = EVENT_ACCESS,
+                                        .flags = is_output ? EVENT_WRITES : 0,
+                                        .rank = -1,
+                                        .address = buffer->place.address + spans[i].offset,
+                                        .bytes = spans[i].bytes});
+}
+
+static void begin(struct watched_call *watch, const struct request *request)
+{
+    watch_begin(watch, operation_traits[request->signature.operation].name,
+                request->comm->links.runner.gpu,
+                request_is_queued(request) ? &request->stream.handle : NULL);
+}
+
+void request_watch_arrival(const struct request *request)
+{
+    struct watched_call watch;
+    begin(&watch, request);
+    if (!request->follows_stream)
+        add_buffer(&watch, request, false);
+    watch_add(&watch, meeting_of(request, EVENT_ARRIVE));
+    watch_mark(&watch);
+}
+
+void request_watch_departure(const struct request *request)
+{
+    struct watched_call watch;
+    const struct gpu *gpu = request->comm->links.runner.gpu;
+    if (request->follows_stream && gpu)
+        recorder->synchronized(gpu->context,
+                               recorder->stream(gpu->context, request->stream.handle));
+    begin(&watch, request);
+    watch_add(&watch, meeting_of(request, EVENT_LEAVE));
+    add_buffer(&watch, request, false);
+    add_buffer(&watch, request, true);
+    watch_send(&watch);
+}

@@ -1,0 +1,31 @@
+/* Telling `ferry check` of a call. Use these only if there is a `recorder`. */
+#ifndef FERRY_COMM_WATCH_H
+#define FERRY_COMM_WATCH_H
+
+#include "base/recorder.h"
+#include "device/gpu.h"
+#include "ferry_check.h"
+
+struct watched_call {
+    const char *name;
+    const void *caller;
+    uint64_t context;
+    unsigned promises;
+    uint32_t site;
+    struct gpu *gpu; /* NULL unless the call is on a stream */
+    cu_stream handle;
+    uint64_t stream;
+    size_t count;
+    struct event events[8];
+};
+
+/* Takes the thread's description, if it has one. With a NULL `stream` the call blocks. */
+void watch_begin(struct watched_call *watch, const char *name, struct gpu *gpu,
+                 const cu_stream *stream);
+/* Adds the stream, and to an access its site and context. */
+void watch_add(struct watched_call *watch, struct event event);
+void watch_send(struct watched_call *watch);
+/* Sends, and keeps the stream from going on until the checker knows that it has come this far. */
+void watch_mark(struct watched_call *watch);
+
+#endif

@@ -1,0 +1,75 @@
+/* What the parts of libferry-check.so share. It turns a process's doings into events. */
+#ifndef FERRY_RECORD_RECORD_H
+#define FERRY_RECORD_RECORD_H
+
+#include "base/recorder.h"
+#include "device/ring.h"
+
+/* channel.c */
+extern const char *record_folder; /* NULL if nothing is to be recorded */
+extern bool record_calls_only;
+void channel_post(uint64_t thread, const struct event *events, size_t count);
+void channel_blind(enum event_kind kind, const char *what);
+/* Gives the site a number. */
+uint32_t channel_add_site(const char *text);
+bool channel_is_mute(void);
+
+/* Accesses that may yet grow, and events that have yet to be posted. */
+enum {
+    OPEN_RANGES = 256
+};
+
+struct batch {
+    uint64_t thread;
+    /* Gives an open range its site, from the place that `object` holds until then. */
+    uint32_t (*site_of)(const struct event *access);
+    size_t count, open_count;
+    uint16_t open[OPEN_RANGES];
+    struct event ranges[OPEN_RANGES], events[EVENT_BATCH];
+};
+
+/* batch.c */
+void batch_add_access(struct batch *batch, const struct event *access);
+void batch_close_ranges(struct batch *batch);
+void batch_add(struct batch *batch, const struct event *event);
+void batch_post(struct batch *batch);
+
+/* host.c */
+void host_send(const struct event *events, size_t count);
+uint32_t host_site(const char *name, const void *address);
+
+/* cuda.c */
+void cuda_start(void);
+void cuda_hide(int change);
+uint64_t cuda_stream(void *context, void *stream);
+void *cuda_ring(void *context);
+void cuda_synchronized(void *context, uint64_t stream);
+
+/* pump.c */
+struct tap {
+    void *context; /* NULL once it has been destroyed */
+    uint64_t default_stream, number;
+    struct ring *ring;
+    struct ring_cell *cells;
+    uint64_t *has_read;
+    struct tap *next;
+};
+
+void pump_add(struct tap *tap);
+struct tap *pump_find(const void *context);
+void pump_close(struct tap *tap);
+/* Posts all that kernels which have ended have told. */
+void pump_drain(void);
+
+static inline uint64_t tap_grid(const struct tap *tap, uint32_t grid)
+{
+    return (uint64_t)1 << 63 | tap->number << 32 | grid;
+}
+
+/* kernels.c */
+void kernels_add(uint64_t start, uint64_t bytes, const char *name, const char *cubin);
+/* These two are for one thread at a time. */
+void kernels_take(const struct tap *tap, const struct ring_record *record);
+void kernels_post(void);
+
+#endif
