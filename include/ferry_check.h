@@ -16,11 +16,13 @@ FERRY_API extern int ferry_is_checked;
 enum {
     FERRY_CHECK_UNFINISHED = 1,  /* a put, or an atomic with no result, finishes only at a quiet */
     FERRY_CHECK_NONBLOCKING = 2, /* so does a get, and the use of the local buffer */
-    FERRY_CHECK_ONLY_ORDERS = 4  /* the word is a lock's, or the team's barrier is only a sync */
+    FERRY_CHECK_ONLY_ORDERS = 4  /* a lock's word, a barrier that is only a sync, or an allocation
+                                    that the program never touches */
 };
 
-/* Describes this thread's next put, get, atomic, team barrier or ferry_check_access. `name` must
- * last. With a NULL `site` the stack is walked. A context is any number; 0 is the default one. */
+/* Describes this thread's next put, get, atomic, allocation, team barrier or ferry_check_access.
+ * `name` must last. With a NULL `site` the stack is walked. A context is any number; 0 is the
+ * default one. */
 FERRY_API void ferry_check_describe(const char *name, const void *site, uint64_t context,
                                     unsigned promises);
 

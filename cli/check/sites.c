@@ -127,7 +127,11 @@ static void resolve_in_kernel(struct site *site, const char *call, char *lines)
 {
     char *cubin = NULL;
     unsigned long offset = strtoul(strsep(&lines, "\n") + 1, &cubin, 16);
-    char *readable = output_of((char *[]){"c++filt", "-p", "--", lines, NULL});
+    /* Under separate compilation a static kernel's name has a prefix. */
+    char *mangled =
+        strncmp(lines, "__nv_static", strlen("__nv_static")) ? NULL : strstr(lines, "__Z");
+    char *readable =
+        output_of((char *[]){"c++filt", "-p", "--", mangled ? mangled + 1 : lines, NULL});
     readable[strcspn(readable, "\n")] = '\0';
     site->name = formatted("%s in kernel %s", call, *readable ? readable : lines);
     site->place = place_in_kernel(cubin + 1, lines, offset);

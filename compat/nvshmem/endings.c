@@ -1,5 +1,6 @@
 /* Ending all PEs at once. They may be anywhere, as in a cudaDeviceSynchronize, so each has a thread
  * that watches for the word to end, and for its kernels' mistakes. */
+#include <ferry_check.h>
 #include <pthread.h>
 #include <stdarg.h>
 #include <stdatomic.h>
@@ -123,6 +124,7 @@ void endings_start(const char *name)
         atexit(look_at_exit);
     process = getpid();
     job_check(name, ferry_heap_create(job.meeting, &host_heap));
+    ferry_check_describe(name, NULL, 0, FERRY_CHECK_ONLY_ORDERS);
     job_check(name, ferry_heap_allocate(host_heap, sizeof *verdict, 0, &memory));
     memset(memory, 0, sizeof *verdict);
     job_check(name, ferry_barrier(job.meeting, NULL));

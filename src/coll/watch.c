@@ -42,9 +42,9 @@ static void add_buffer(struct watched_call *watch, const struct request *request
 
 static void begin(struct watched_call *watch, const struct request *request)
 {
-    watch_begin(watch, operation_traits[request->signature.operation].name,
-                request->comm->links.runner.gpu,
-                request_is_queued(request) ? &request->stream.handle : NULL);
+    watch_open(watch, operation_traits[request->signature.operation].name,
+               request->comm->links.runner.gpu,
+               request_is_queued(request) ? &request->stream.handle : NULL);
 }
 
 void request_watch_arrival(const struct request *request)

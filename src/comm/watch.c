@@ -23,17 +23,24 @@ void ferry_check_describe(const char *name, const void *site, uint64_t context, 
     description = (__typeof__(description)){name, site, context, promises};
 }
 
-void watch_begin(struct watched_call *watch, const char *name, struct gpu *gpu,
-                 const cu_stream *stream)
+void watch_open(struct watched_call *watch, const char *name, struct gpu *gpu,
+                const cu_stream *stream)
 {
-    *watch = (struct watched_call){description.name ? description.name : name, description.caller,
-                                   description.context, description.promises,
-                                   .gpu = stream ? gpu : NULL};
-    ferry_check_describe(NULL, NULL, 0, 0);
+    *watch = (struct watched_call){name, .gpu = stream ? gpu : NULL};
     if (!watch->gpu)
         return;
     watch->handle = *stream;
     watch->stream = recorder->stream(gpu->context, *stream);
+}
+
+void watch_begin(struct watched_call *watch, const char *name, struct gpu *gpu,
+                 const cu_stream *stream)
+{
+    watch_open(watch, description.name ? description.name : name, gpu, stream);
+    watch->caller = description.caller;
+    watch->context = description.context;
+    watch->promises = description.promises;
+    ferry_check_describe(NULL, NULL, 0, 0);
 }
 
 void watch_send(struct watched_call *watch)

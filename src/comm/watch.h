@@ -19,7 +19,9 @@ struct watched_call {
     struct event events[8];
 };
 
-/* Takes the thread's description, if it has one. With a NULL `stream` the call blocks. */
+/* With a NULL `stream` the call blocks. The second also takes the thread's description. */
+void watch_open(struct watched_call *watch, const char *name, struct gpu *gpu,
+                const cu_stream *stream);
 void watch_begin(struct watched_call *watch, const char *name, struct gpu *gpu,
                  const cu_stream *stream);
 /* Adds the stream, and to an access its site and context. */

@@ -161,9 +161,9 @@ void heap_watch_block(ferry_heap *heap, const struct block *block, bool is_new)
                           .address = (uintptr_t)extent->start,
                           .bytes = extent->bytes,
                           .object = comm->id + (heap->first_call << 40) + block->number};
-    if (!heap->on_gpu)
-        recorder->uses_host_heap();
     begin(&watch, heap, block->is_adopted ? "the global variables" : "an allocation", NULL);
+    if (is_new && !heap->on_gpu && !(watch.promises & FERRY_CHECK_ONLY_ORDERS))
+        recorder->uses_host_heap();
     watch_add(&watch, event);
     for (event.rank = 0; extent->stride && event.rank < comm->size; event.rank++) {
         event.address = (uintptr_t)extent->first + (uint64_t)event.rank * extent->stride;

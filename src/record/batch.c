@@ -1,4 +1,4 @@
-/* Loads and stores from one place that touch each other are told as one. */
+/* Loads and stores from one place are gathered in a bitmap for each page, and told as runs. */
 #include "base/sizes.h"
 #include "record/record.h"
 
@@ -11,51 +11,85 @@ static void append(struct batch *batch, const struct event *event)
     batch->events[batch->count++] = *event;
 }
 
-static void close_range(struct batch *batch, struct event *range)
+static void append_access(struct batch *batch, struct event access, uint32_t site)
 {
-    range->site = batch->site_of(range);
-    range->object = 0;
-    append(batch, range);
+    access.site = site;
+    access.object = 0;
+    append(batch, &access);
+}
+
+/* The first bit from `at` on that is set, or that is clear. */
+static size_t find_bit(const struct open_page *page, size_t at, bool is_set)
+{
+    while (at < page->end) {
+        uint64_t rest = (is_set ? page->bits[at / 64] : ~page->bits[at / 64]) >> at % 64;
+        if (rest)
+            return at + (size_t)__builtin_ctzll(rest);
+        at += 64 - at % 64;
+    }
+    return page->end;
+}
+
+static void close_page(struct batch *batch, struct open_page *page)
+{
+    uint32_t site = batch->site_of(&page->access);
+    struct event run = page->access;
+    for (size_t at = page->start; at < page->end; at = find_bit(page, at + run.bytes, true)) {
+        run.address = page->access.address + at;
+        run.bytes = find_bit(page, at, false) - at;
+        append_access(batch, run, site);
+    }
+    for (size_t word = page->start / 64; word * 64 < page->end; word++)
+        page->bits[word] = 0;
+    page->end = 0;
+}
+
+static void mark(struct open_page *page, size_t start, size_t end)
+{
+    page->start = page->end ? size_min(page->start, start) : start;
+    page->end = size_max(page->end, end);
+    for (size_t at = start; at < end; at += 64 - at % 64)
+        page->bits[at / 64] |= UINT64_MAX >> (64 - size_min(end - at, 64)) << at % 64;
 }
 
 void batch_add_access(struct batch *batch, const struct event *access)
 {
-    uint64_t mixed = (access->object + access->value + access->flags) * 0x9e3779b97f4a7c15U;
-    uint16_t index = (uint16_t)((mixed >> 32) % OPEN_RANGES);
-    struct event *range = &batch->ranges[index];
-    uint64_t end = range->address + range->bytes;
-    if (!range->bytes) {
-        batch->open[batch->open_count++] = index;
-    } else if (range->object == access->object && range->flags == access->flags &&
-               range->lane == access->lane && access->address <= end &&
-               range->address <= access->address + access->bytes) {
-        range->address = size_min(range->address, access->address);
-        range->bytes = size_max(end, access->address + access->bytes) - range->address;
+    uint64_t start = access->address % OPEN_PAGE_BYTES;
+    uint64_t base = access->address - start;
+    if (start + access->bytes > OPEN_PAGE_BYTES) {
+        append_access(batch, *access, batch->site_of(access));
         return;
-    } else {
-        close_range(batch, range);
     }
-    *range = *access;
+    uint64_t mixed = (access->object * 31 + base + access->lane) * 0x9e3779b97f4a7c15U;
+    struct open_page *page = &batch->pages[(mixed >> 40) % OPEN_PAGES];
+    if (!page->end)
+        batch->open[batch->open_count++] = page;
+    else if (page->access.object != access->object || page->access.address != base ||
+             page->access.flags != access->flags || page->access.lane != access->lane)
+        close_page(batch, page);
+    if (!page->end) {
+        page->access = *access;
+        page->access.address = base;
+    }
+    mark(page, start, start + access->bytes);
 }
 
-void batch_close_ranges(struct batch *batch)
+void batch_close_pages(struct batch *batch)
 {
-    for (size_t i = 0; i < batch->open_count; i++) {
-        close_range(batch, &batch->ranges[batch->open[i]]);
-        batch->ranges[batch->open[i]].bytes = 0;
-    }
+    for (size_t i = 0; i < batch->open_count; i++)
+        close_page(batch, batch->open[i]);
     batch->open_count = 0;
 }
 
 void batch_add(struct batch *batch, const struct event *event)
 {
-    batch_close_ranges(batch);
+    batch_close_pages(batch);
     append(batch, event);
 }
 
 void batch_post(struct batch *batch)
 {
-    batch_close_ranges(batch);
+    batch_close_pages(batch);
     channel_post(batch->thread, batch->events, batch->count);
     batch->count = 0;
 }

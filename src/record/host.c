@@ -23,10 +23,8 @@ struct known_site {
     uint32_t number;
 };
 
-static uint32_t site_of_access(const struct event *access);
-
 /* That of the threads with no name. */
-static struct batch common = {.site_of = site_of_access};
+static struct batch common;
 static pthread_mutex_t common_lock = PTHREAD_MUTEX_INITIALIZER;
 static _Thread_local struct batch *named;
 static _Thread_local bool is_busy; /* a signal handler's accesses are then left out */
@@ -132,6 +130,7 @@ static void access(const void *address, size_t bytes, unsigned flags, const void
     if (!batch)
         return;
     int kept_errno = errno;
+    batch->site_of = site_of_access;
     batch_add_access(batch, &(struct event){.kind = EVENT_ACCESS,
                                             .flags = (uint16_t)flags,
                                             .rank = -1,
@@ -153,7 +152,6 @@ static void become(uint64_t thread)
     if (!named)
         named = must_allocate(sizeof *named);
     named->thread = thread;
-    named->site_of = site_of_access;
 }
 
 static void instrument(void)

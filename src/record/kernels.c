@@ -26,13 +26,11 @@ struct call {
     struct ring_record note;
 };
 
-static uint32_t site_of_access(const struct event *access);
-
 static pthread_mutex_t functions_lock = PTHREAD_MUTEX_INITIALIZER;
 static struct function *functions;
 static size_t function_count;
 static void *sites, *calls;
-static struct batch batch = {.site_of = site_of_access};
+static struct batch batch;
 static struct event current; /* what all events of the record in hand share */
 
 static const struct function *function_at(uint64_t place)
@@ -100,8 +98,8 @@ static void add_plain(const struct ring_record *record)
     event.rank = -1;
     event.address = record->values[0];
     event.bytes = record->bytes;
-    event.value = (uint64_t)record->block << 40 | (uint64_t)record->thread / 32 << 32;
     event.object = record->place;
+    batch.site_of = site_of_access;
     batch_add_access(&batch, &event);
     if (record->kind == RING_ATOMIC)
         add(NULL, (struct event){.kind = EVENT_GRID_ATOMIC});
@@ -213,7 +211,7 @@ void kernels_take(const struct tap *tap, const struct ring_record *record)
     struct key key = {tap_grid(tap, record->grid), (uint64_t)record->block << 16 | record->thread};
     struct call *call = table_find(&calls, key);
     if (key.high != current.stream)
-        batch_close_ranges(&batch);
+        batch_close_pages(&batch);
     /* Without a kernel's atomics, nothing shows how its blocks wait for each other. */
     current = (struct event){.flags = EVENT_IN_KERNEL,
                              .lane = record_calls_only ? 0 : record->block % EVENT_LANES,

@@ -14,23 +14,30 @@ void channel_blind(enum event_kind kind, const char *what);
 uint32_t channel_add_site(const char *text);
 bool channel_is_mute(void);
 
-/* Accesses that may yet grow, and events that have yet to be posted. */
 enum {
-    OPEN_RANGES = 256
+    OPEN_PAGES = 256,
+    OPEN_PAGE_BYTES = 4096
 };
 
+struct open_page {
+    struct event access;
+    size_t start, end; /* of the bits that are set; the second is 0 if none is */
+    uint64_t bits[OPEN_PAGE_BYTES / 64];
+};
+
+/* Accesses that may yet grow, and events that have yet to be posted. */
 struct batch {
     uint64_t thread;
-    /* Gives an open range its site, from the place that `object` holds until then. */
+    /* Gives an access its site, from the place that `object` holds until then. */
     uint32_t (*site_of)(const struct event *access);
     size_t count, open_count;
-    uint16_t open[OPEN_RANGES];
-    struct event ranges[OPEN_RANGES], events[EVENT_BATCH];
+    struct open_page *open[OPEN_PAGES], pages[OPEN_PAGES];
+    struct event events[EVENT_BATCH];
 };
 
 /* batch.c */
 void batch_add_access(struct batch *batch, const struct event *access);
-void batch_close_ranges(struct batch *batch);
+void batch_close_pages(struct batch *batch);
 void batch_add(struct batch *batch, const struct event *event);
 void batch_post(struct batch *batch);
 

@@ -112,7 +112,9 @@ class Host(Checks):
 
     def test_memory_does_not_grow_with_the_iterations(self):
         def peak_kib(phases):
-            child = subprocess.Popen([*map(str, on(3)), self.random, "0", str(phases)])
+            child = subprocess.Popen(
+                [*map(str, on(3)), self.random, "0", str(phases)], stdout=subprocess.DEVNULL
+            )
             _, status, usage = os.wait4(child.pid, 0)
             child.returncode = status
             self.assertEqual(status, 0)
