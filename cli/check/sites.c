@@ -64,7 +64,8 @@ static char *place_on_host(char *frames)
         do {
             const char *function = strsep(&lines, "\n");
             char *line = lines ? strsep(&lines, "\n") : "?";
-            if (is_library_call(function)) {
+            /* addr2line gives an inlined C++ function the name of its caller. */
+            if (is_library_call(function) || strstr(line, "nvshmem_calls.h:")) {
                 free(place);
                 place = NULL;
             } else if (!place && !strchr(line, '?') && *line != ':') {
@@ -115,7 +116,7 @@ static char *place_in_kernel(char *cubin, const char *kernel, unsigned long offs
         previous_end = strchrnul(at, '\n');
     }
     if (!chosen)
-        return formatted("offset %#lx (no -lineinfo, or no nvdisasm)", offset);
+        return formatted("an unknown line (no -lineinfo, or no nvdisasm)");
     const char *quote = strchrnul(chosen, '"');
     const char *slash = memrchr(chosen, '/', (size_t)(quote - chosen));
     const char *file = slash ? slash + 1 : chosen;
@@ -123,10 +124,18 @@ static char *place_in_kernel(char *cubin, const char *kernel, unsigned long offs
                      strtol(quote + strlen("\", line"), NULL, 10));
 }
 
+static bool has_place(const char *places, const char *place)
+{
+    for (const char *at = places; (at = strstr(at, place)); at++)
+        if ((at == places || at[-1] == ' ') && strchr(" ", at[strlen(place)]))
+            return true;
+    return false;
+}
+
 static void resolve_in_kernel(struct site *site, const char *call, char *lines)
 {
-    char *cubin = NULL;
-    unsigned long offset = strtoul(strsep(&lines, "\n") + 1, &cubin, 16);
+    char *cubin = strsep(&lines, "\n");
+    char *offsets = strsep(&cubin, " ");
     /* Under separate compilation a static kernel's name has a prefix. */
     char *mangled =
         strncmp(lines, "__nv_static", strlen("__nv_static")) ? NULL : strstr(lines, "__Z");
@@ -134,7 +143,16 @@ static void resolve_in_kernel(struct site *site, const char *call, char *lines)
         output_of((char *[]){"c++filt", "-p", "--", mangled ? mangled + 1 : lines, NULL});
     readable[strcspn(readable, "\n")] = '\0';
     site->name = formatted("%s in kernel %s", call, *readable ? readable : lines);
-    site->place = place_in_kernel(cubin + 1, lines, offset);
+    site->place = formatted("%s", "");
+    while (*offsets == '@') {
+        char *known = site->place;
+        char *place = place_in_kernel(cubin, lines, strtoul(offsets + 1, &offsets, 16));
+        site->place = has_place(known, place)
+                          ? formatted("%s", known)
+                          : formatted("%s%s%s", known, *known ? " or " : "", place);
+        free(known);
+        free(place);
+    }
     free(readable);
 }
 

@@ -1,7 +1,8 @@
 /* From a site's text to a name, a file and a line.
  *
  * The text's first line is the name of the call. On the host, a line "OFFSET PATH" follows for each
- * frame, innermost first. In a kernel, the lines "@OFFSET PATH" of its cubin and its name do. */
+ * frame, innermost first. In a kernel, two lines do: "@OFFSET... PATH" of its cubin, and its name.
+ */
 #ifndef FERRY_CLI_CHECK_SITES_H
 #define FERRY_CLI_CHECK_SITES_H
 

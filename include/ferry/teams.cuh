@@ -174,6 +174,8 @@ FERRY_INLINE void reduce(const ferry_kernel_heap &heap, int id, T *to, const T *
     ferry_team *team = find_team(heap, id);
     if (!team)
         return;
+    note_meeting<Scope>(heap, id, to, count * sizeof(T), from,
+                        count * sizeof(T) * (scatters ? *at(&team->size) : 1));
     int size = load(&team->size);
     size_t to_bytes = bytes_of(count, sizeof(T));
     size_t from_bytes = bytes_of(to_bytes, scatters ? size : 1);
@@ -182,7 +184,6 @@ FERRY_INLINE void reduce(const ferry_kernel_heap &heap, int id, T *to, const T *
         return;
     size_t room = FERRY_TEAM_SCRATCH / size / sizeof(vector) * sizeof(vector) / sizeof(T);
     T *scratch = (T *)team->scratch;
-    note_meeting<Scope>(heap, id, to, to_bytes, from, from_bytes);
     Scope::sync();
     FERRY_LOOP
     for (size_t done = 0; done < count; done += room) {

@@ -1,4 +1,5 @@
-/* Loads and stores from one place are gathered in a bitmap for each page, and told as runs. */
+/* Loads and stores are gathered in a bitmap for each page, and told as runs. A kernel's unrolled
+ * loop covers a page from many places, so past a few pieces its places are told together. */
 #include "base/sizes.h"
 #include "record/record.h"
 
@@ -32,20 +33,49 @@ static size_t find_bit(const struct open_page *page, size_t at, bool is_set)
 
 static void close_page(struct batch *batch, struct open_page *page)
 {
-    uint32_t site = batch->site_of(&page->access);
     struct event run = page->access;
-    for (size_t at = page->start; at < page->end; at = find_bit(page, at + run.bytes, true)) {
+    bool is_exact = page->piece_count <= OPEN_PIECES;
+    for (size_t i = 0; is_exact && i < page->piece_count; i++) {
+        run.address = page->access.address + page->pieces[i].start;
+        run.bytes = page->pieces[i].end - page->pieces[i].start;
+        append_access(batch, run, batch->site_of(run.flags, &page->pieces[i].place, 1));
+    }
+    uint32_t site = is_exact ? 0 : batch->site_of(run.flags, page->places, page->place_count);
+    for (size_t at = page->start; !is_exact && at < page->end;
+         at = find_bit(page, at + run.bytes, true)) {
         run.address = page->access.address + at;
         run.bytes = find_bit(page, at, false) - at;
         append_access(batch, run, site);
     }
     for (size_t word = page->start / 64; word * 64 < page->end; word++)
         page->bits[word] = 0;
-    page->end = 0;
+    page->end = page->piece_count = page->place_count = 0;
 }
 
-static void mark(struct open_page *page, size_t start, size_t end)
+static void add_piece(struct open_page *page, uint64_t place, size_t start, size_t end)
 {
+    size_t i = 0;
+    while (i < page->piece_count && (page->pieces[i].place != place ||
+                                     start > page->pieces[i].end || page->pieces[i].start > end))
+        i++;
+    if (i < page->piece_count) {
+        start = size_min(start, page->pieces[i].start);
+        end = size_max(end, page->pieces[i].end);
+    } else if (++page->piece_count > OPEN_PIECES) {
+        return;
+    }
+    page->pieces[i] = (__typeof__(*page->pieces)){place, start, end};
+}
+
+static void mark(struct open_page *page, uint64_t place, size_t start, size_t end)
+{
+    size_t i = 0;
+    while (i < page->place_count && page->places[i] != place)
+        i++;
+    page->places[i] = place;
+    page->place_count += i == page->place_count;
+    if (page->piece_count <= OPEN_PIECES)
+        add_piece(page, place, start, end);
     page->start = page->end ? size_min(page->start, start) : start;
     page->end = size_max(page->end, end);
     for (size_t at = start; at < end; at += 64 - at % 64)
@@ -57,21 +87,24 @@ void batch_add_access(struct batch *batch, const struct event *access)
     uint64_t start = access->address % OPEN_PAGE_BYTES;
     uint64_t base = access->address - start;
     if (start + access->bytes > OPEN_PAGE_BYTES) {
-        append_access(batch, *access, batch->site_of(access));
+        append_access(batch, *access, batch->site_of(access->flags, &access->object, 1));
         return;
     }
-    uint64_t mixed = (access->object * 31 + base + access->lane) * 0x9e3779b97f4a7c15U;
+    uint64_t kind = batch->mixes_places ? access->flags : access->object;
+    uint64_t mixed = (kind * EVENT_LANES + access->lane + (base << 8)) * 0x9e3779b97f4a7c15U;
     struct open_page *page = &batch->pages[(mixed >> 40) % OPEN_PAGES];
     if (!page->end)
         batch->open[batch->open_count++] = page;
-    else if (page->access.object != access->object || page->access.address != base ||
-             page->access.flags != access->flags || page->access.lane != access->lane)
+    else if ((batch->mixes_places ? page->place_count == OPEN_PLACES
+                                  : page->access.object != access->object) ||
+             page->access.address != base || page->access.flags != access->flags ||
+             page->access.lane != access->lane)
         close_page(batch, page);
     if (!page->end) {
         page->access = *access;
         page->access.address = base;
     }
-    mark(page, start, start + access->bytes);
+    mark(page, access->object, start, start + access->bytes);
 }
 
 void batch_close_pages(struct batch *batch)

@@ -84,10 +84,10 @@ uint32_t host_site(const char *name, const void *address)
     return number;
 }
 
-static uint32_t site_of_access(const struct event *access)
+static uint32_t site_of_access(unsigned flags, const uint64_t *places, size_t count)
 {
-    const char *name = access->flags & EVENT_WRITES ? "a store" : "a load";
-    return host_site(access->flags & EVENT_ATOMIC ? "an atomic" : name, (void *)access->object);
+    (void)count;
+    return host_site(access_name(flags), (void *)*places);
 }
 
 static struct batch *take_batch(void)

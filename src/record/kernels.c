@@ -53,28 +53,29 @@ void kernels_add(uint64_t start, uint64_t bytes, const char *name, const char *c
     pthread_mutex_unlock(&functions_lock);
 }
 
-static uint32_t site_at(const char *name, uint64_t place)
+static uint32_t site_at(const char *name, const uint64_t *places, size_t count)
 {
-    struct known_site *known =
-        table_take(&sites, (struct key){place, (uintptr_t)name}, sizeof *known);
+    struct key key = {0, (uintptr_t)name};
+    for (size_t i = 0; i < count; i++)
+        key.high += (places[i] * 0x9e3779b97f4a7c15U ^ places[i] >> 7) * 0xbf58476d1ce4e5b9U;
+    struct known_site *known = table_take(&sites, key, sizeof *known);
     if (known->number)
         return known->number;
     struct text text = {0};
     pthread_mutex_lock(&functions_lock);
-    const struct function *function = function_at(place);
+    const struct function *function = function_at(*places);
+    text_add(&text, "%s%s", name, function ? "\n" : " in a separately compiled device function");
+    for (size_t i = 0; function && i < count; i++)
+        text_add(&text, "@%" PRIx64, places[i] - function->start);
     if (function)
-        text_add(&text, "%s\n@%" PRIx64 " %s\n%s", name, place - function->start, function->cubin,
-                 function->name);
-    else
-        text_add(&text, "%s in a separately compiled device function", name);
+        text_add(&text, " %s\n%s", function->cubin, function->name);
     pthread_mutex_unlock(&functions_lock);
     return known->number = channel_add_site(text.chars);
 }
 
-static uint32_t site_of_access(const struct event *access)
+static uint32_t site_of_access(unsigned flags, const uint64_t *places, size_t count)
 {
-    const char *name = access->flags & EVENT_WRITES ? "a store" : "a load";
-    return site_at(access->flags & EVENT_ATOMIC ? "an atomic" : name, access->object);
+    return site_at(access_name(flags), places, count);
 }
 
 static void add(void *unused, struct event event)
@@ -99,6 +100,7 @@ static void add_plain(const struct ring_record *record)
     event.address = record->values[0];
     event.bytes = record->bytes;
     event.object = record->place;
+    batch.mixes_places = true;
     batch.site_of = site_of_access;
     batch_add_access(&batch, &event);
     if (record->kind == RING_ATOMIC)
@@ -223,7 +225,7 @@ void kernels_take(const struct tap *tap, const struct ring_record *record)
     }
     const struct ring_record *note = record->kind == FERRY_NOTE_END && call ? &call->note : record;
     if (note->kind <= FERRY_NOTE_GET)
-        current.site = site_at(names[note->kind], note->place);
+        current.site = site_at(names[note->kind], &note->place, 1);
     if (record->kind != FERRY_NOTE_END) {
         ((struct call *)table_take(&calls, key, sizeof *call))->note = *record;
         begin_call(record);

@@ -16,30 +16,42 @@ bool channel_is_mute(void);
 
 enum {
     OPEN_PAGES = 256,
-    OPEN_PAGE_BYTES = 4096
+    OPEN_PAGE_BYTES = 4096,
+    OPEN_PIECES = 8,
+    OPEN_PLACES = 32
 };
 
 struct open_page {
     struct event access;
-    size_t start, end; /* of the bits that are set; the second is 0 if none is */
-    uint64_t bits[OPEN_PAGE_BYTES / 64];
+    size_t start, end;               /* of the bits that are set; the second is 0 if none is */
+    size_t piece_count, place_count; /* the first passes OPEN_PIECES if they do not fit */
+    struct {
+        uint64_t place;
+        size_t start, end;
+    } pieces[OPEN_PIECES];
+    uint64_t places[OPEN_PLACES], bits[OPEN_PAGE_BYTES / 64];
 };
 
 /* Accesses that may yet grow, and events that have yet to be posted. */
 struct batch {
     uint64_t thread;
-    /* Gives an access its site, from the place that `object` holds until then. */
-    uint32_t (*site_of)(const struct event *access);
+    bool mixes_places;
+    uint32_t (*site_of)(unsigned flags, const uint64_t *places, size_t count);
     size_t count, open_count;
     struct open_page *open[OPEN_PAGES], pages[OPEN_PAGES];
     struct event events[EVENT_BATCH];
 };
 
-/* batch.c */
+/* batch.c. The `object` of an access is its place in the code. */
 void batch_add_access(struct batch *batch, const struct event *access);
 void batch_close_pages(struct batch *batch);
 void batch_add(struct batch *batch, const struct event *event);
 void batch_post(struct batch *batch);
+
+static inline const char *access_name(unsigned flags)
+{
+    return flags & EVENT_ATOMIC ? "an atomic" : flags & EVENT_WRITES ? "a store" : "a load";
+}
 
 /* host.c */
 void host_send(const struct event *events, size_t count);

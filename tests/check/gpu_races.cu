@@ -257,7 +257,8 @@ static __global__ void count_up(int *word)
 
 static void atomics_and_download()
 {
-    count_up<<<4, 64, 0, stream>>>(data);
+    if (pe == 1)
+        count_up<<<4, 64, 0, stream>>>(data);
     ORDER(barrier());
     download(stream);
 }
