@@ -17,6 +17,7 @@ import time
 from pathlib import Path
 
 import compare_cases
+import compare_fft
 import compare_mpi
 import compare_nvshmem
 from compare_jobs import Comparison, Peer
@@ -31,6 +32,7 @@ CASES = {
     "nccl": compare_cases.case_nccl,
     "mpi": compare_mpi.case_mpi,
     "nvshmem": compare_nvshmem.case_nvshmem,
+    "fft": compare_fft.case_fft,
 }
 
 
@@ -109,6 +111,9 @@ def parse_options() -> argparse.Namespace:
     add("--mpi-allreduce-sizes", default="64,1M,16M,256M", metavar="LIST", help="(%(default)s)")
     add("--host-sizes", default="4:64M", metavar="LIST", help="(%(default)s)")
     add("--seconds", type=float, default=0.15, help="to spend on each size (%(default)s)")
+    add("--fftw", type=parse_peer, metavar="NAME=COMMAND", help="fftw-bench under its launcher")
+    add("--shape", default="512x512x512", help="of the fft case on the GPU (%(default)s)")
+    add("--host-shape", default="256x256x256", help="the same on host memory (%(default)s)")
     add("--timeout", type=float, default=30, help="seconds that a job may take (%(default)s)")
     options = parser.parse_intermixed_args()
     for case in options.cases:

@@ -108,10 +108,12 @@ class Comparison:
                 self.libraries["GPU"] = report["gpu"]
         return report
 
-    def ferry(self, ranks: int, arguments: Sequence[str], through_host: bool = False) -> Report:
+    def ferry(
+        self, ranks: int, arguments: Sequence[str], through_host: bool = False, variant: str = ""
+    ) -> Report:
         prefix = THROUGH_HOST if through_host else ()
         command = [*prefix, self.options.ferry, "bench", *arguments, "-n", str(ranks)]
-        return self.run(FERRY, ranks, command, "host-mailbox" if through_host else "")
+        return self.run(FERRY, ranks, command, variant or ("host-mailbox" if through_host else ""))
 
     def verdict(self, met: bool) -> str:
         self.verdicts["met" if met else "missed"] += 1

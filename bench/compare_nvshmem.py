@@ -92,5 +92,8 @@ def against_limits(comparison: Comparison) -> None:
 
 
 def case_nvshmem(comparison: Comparison) -> None:
+    if not comparison.options.nvshmem and not comparison.options.cases:
+        print("The nvshmem case was left out: name it, or give --nvshmem.\n")
+        return
     against_peer(comparison)
     against_limits(comparison)

@@ -12,6 +12,7 @@
 #include "gpu.h"
 #include "harness.h"
 #include "mpi_messages.h"
+#include "mpi_team.h"
 #include "team.h"
 
 static const struct exchange {
@@ -78,19 +79,6 @@ static void open_gpu_if_rank_is_known(void)
         if (rank)
             bench_gpu_open((int)strtol(rank, NULL, 10));
     }
-}
-
-static void join_team(void)
-{
-    int rank = 0;
-    int size = 0;
-    char address[TEAM_ADDRESS_BYTES] = "";
-    MPI_Comm_rank(MPI_COMM_WORLD, &rank);
-    MPI_Comm_size(MPI_COMM_WORLD, &size);
-    if (rank == 0)
-        team_create(address);
-    MPI_Bcast(address, sizeof address, MPI_CHAR, 0, MPI_COMM_WORLD);
-    team_join(address, rank, size);
 }
 
 static const char *library_name(void)

@@ -197,7 +197,8 @@ static void time_halos(void (*step)(const void *), struct bench_report *report)
 
         fill_field(&halo);
         struct timed timed = {.step = step, .state = &halo};
-        struct bench_result result = {.kind = OPERATION_RING, .bytes = ROWS * options->sizes[i]};
+        struct bench_result result = {.name = operation_name(OPERATION_RING),
+                                      .bytes = ROWS * options->sizes[i]};
         result.seconds = timing_per_step(&timed, options->seconds);
         check_field(&halo);
         MPI_Type_free(&halo.face);

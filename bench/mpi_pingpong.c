@@ -57,7 +57,7 @@ static void time_round_trips(void (*step)(const void *), struct bench_report *re
 
         workload_prepare(&work);
         struct timed timed = {.step = step, .state = &work};
-        struct bench_result result = {.kind = OPERATION_SEND, .bytes = work.bytes};
+        struct bench_result result = {.name = operation_name(OPERATION_SEND), .bytes = work.bytes};
         result.seconds = timing_per_step(&timed, options->seconds) / 2;
         workload_check(&work);
         team_barrier();

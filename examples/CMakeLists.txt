@@ -8,6 +8,7 @@ foreach(name allreduce ring reshape one_thread survive)
   add_example(${name} ${CMAKE_DL_LIBS})
 endforeach()
 
+add_example(poisson ${CMAKE_DL_LIBS} m)
 add_example(nccl_one_thread ferry_nccl ${CMAKE_DL_LIBS})
 add_example(shmem_ring ferry_shmem)
 

@@ -10,6 +10,10 @@ want() {
     "${@:2}" >/dev/null 2>&1 || missing+=("$1")
 }
 
+has_library() {
+    [[ $(/sbin/ldconfig -p) == *"$1"* ]]
+}
+
 for group; do
     case $group in
     build)
@@ -27,12 +31,16 @@ for group; do
         want jq command -v jq
         want python3 command -v python3
         want bsdutils command -v script
+        want libfftw3-single3 has_library libfftw3f.so.3
+        want libfftw3-double3 has_library libfftw3.so.3
         ;;
     mpi)
         want libopenmpi-dev mpicc.openmpi -E -include mpi.h -x c /dev/null
         want openmpi-bin command -v mpiexec.openmpi
         want libmpich-dev mpicc.mpich -E -include mpi.h -x c /dev/null
         want mpich command -v mpiexec.mpich
+        want libfftw3-mpi-dev has_library libfftw3f_mpi.so
+        want libfftw3-dev "${CC:-cc}" -E -include fftw3.h -x c /dev/null
         want gfortran command -v gfortran
         ;;
     lint)

@@ -6,7 +6,7 @@ target_link_libraries(ferry_lower PUBLIC Threads::Threads ${CMAKE_DL_LIBS})
 include(device/kernels.cmake)
 
 file(GLOB upper_sources CONFIGURE_DEPENDS boot/*.c link/*.c comm/*.c coll/*.c buffers/*.c
-                                          api/*.c heap/*.c)
+                                          api/*.c heap/*.c fft/*.c)
 add_library(ferry_upper OBJECT ${upper_sources} base/error.c)
 target_link_libraries(ferry_upper PUBLIC ferry_lower)
 

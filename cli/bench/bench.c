@@ -7,6 +7,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "arrays.h"
 #include "ferry.h"
 #include "gpu.h"
 #include "harness.h"
@@ -17,6 +18,8 @@
 static const char team_variable[] = "BENCH_TEAM_ADDRESS";
 
 static ferry_comm *comm;
+static ferry_reshape *reshape;
+static ferry_fft *fft;
 
 static void require(ferry_status status)
 {
@@ -24,12 +27,46 @@ static void require(ferry_status status)
         team_fail("%s: %s", ferry_status_name(status), ferry_last_error());
 }
 
-static const char *open_ferry(const struct workload_buffers *buffers)
+static const char *connect_ranks(bool on_gpu)
 {
     ferry_options options = FERRY_OPTIONS_INIT;
-    options.device = buffers->options->device ? bench_gpu.device : FERRY_DEVICE_NONE;
+    options.device = on_gpu ? bench_gpu.device : FERRY_DEVICE_NONE;
     require(ferry_comm_init(&options, &comm));
     return ferry_comm_path(comm);
+}
+
+static const char *open_ferry(const struct workload_buffers *buffers)
+{
+    return connect_ranks(buffers->options->device);
+}
+
+static const char *open_arrays(struct array_call *call)
+{
+    const struct bench_options *options = call->options;
+    const char *path = connect_ranks(options->device);
+    if (options->arrays == ARRAYS_FFT) {
+        ferry_fft_options plan = FERRY_FFT_OPTIONS_INIT;
+        memcpy(plan.shape, options->shape, sizeof plan.shape);
+        plan.type = options->type->type;
+        plan.flags = FERRY_FFT_MEASURE;
+        require(ferry_fft_create(comm, &plan, &fft));
+        require(ferry_fft_boxes(fft, &call->from, &call->to));
+        return path;
+    }
+    for (int side = 0; side < 2; side++) {
+        int parts[] = {1, 1, 1};
+        parts[side + (options->shape[0] == 1)] = team.size;
+        require(ferry_box_split(options->shape, parts, team.rank, side ? &call->to : &call->from));
+    }
+    require(ferry_reshape_create(comm, options->type->bytes, &call->from, &call->to, &reshape));
+    return path;
+}
+
+static void call_arrays(const void *state)
+{
+    const struct array_call *call = state;
+    require(fft ? ferry_fft_run(fft, FERRY_FFT_FORWARD, call->input, call->output, bench_gpu.stream)
+                : ferry_reshape_run(reshape, call->input, call->output, bench_gpu.stream));
 }
 
 static ferry_status send_to(const struct workload *work, int peer)
@@ -105,6 +142,8 @@ static void check_ferry_status(void)
 
 static void close_ferry(void)
 {
+    ferry_fft_destroy(fft);
+    ferry_reshape_destroy(reshape);
     require(ferry_comm_destroy(comm));
 }
 
@@ -113,6 +152,15 @@ static void run_rank(const struct bench_options *options, const char *address, i
     char library[64];
     snprintf(library, sizeof library, "Ferry %s", ferry_version());
     team_join(address, rank, options->ranks);
+    if (options->arrays) {
+        arrays_run(options, &(struct array_subject){.library = library,
+                                                    .with_limits = true,
+                                                    .open = open_arrays,
+                                                    .call = call_arrays,
+                                                    .check_status = check_ferry_status,
+                                                    .close = close_ferry});
+        return;
+    }
     harness_run(options, &(struct bench_subject){.library = library,
                                                  .with_limits = true,
                                                  .open = open_ferry,

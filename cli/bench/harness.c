@@ -98,7 +98,7 @@ static struct bench_limit measure_limit(const struct workload *work,
 static void measure(const struct trial *trial, struct bench_report *report)
 {
     const struct workload *work = &trial->work;
-    struct bench_result result = {.kind = work->kind, .bytes = work->bytes};
+    struct bench_result result = {.name = operation_name(work->kind), .bytes = work->bytes};
     workload_prepare(work);
     call_and_check(trial);
 

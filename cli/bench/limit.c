@@ -54,11 +54,9 @@ static void finish_second_way(const void *state)
     bench_gpu_require(cu.stream_synchronize(copies[1].stream), "synchronise a stream");
 }
 
-static double time_memcpy(const struct workload *work, size_t bytes, double budget)
+static double time_memcpy(const struct plain_copies *plain, double budget)
 {
-    struct copy copy = {.to = work->buffers->output,
-                        .from = work->buffers->input,
-                        .bytes = bytes / (size_t)team.size};
+    struct copy copy = {.to = plain->output, .from = plain->input, .bytes = plain->host_bytes};
     return timing_per_step(&(struct timed){.step = step_memcpy, .state = &copy}, budget);
 }
 
@@ -83,20 +81,20 @@ static double time_device_copy(size_t bytes, double budget)
     return seconds;
 }
 
-static double time_pinned_copies(const struct workload *work, double budget)
+static double time_pinned_copies(const struct plain_copies *plain, double budget)
 {
-    size_t piece = smaller(PINNED_PIECE_BYTES, work->bytes);
+    size_t piece = smaller(PINNED_PIECE_BYTES, plain->sent_bytes + plain->received_bytes + 1);
     char *pinned = bench_gpu_allocate_pinned(2 * piece);
     struct copy copies[2] = {
         {.to = pinned,
-         .from = work->buffers->input,
-         .bytes = operation_send_blocks(work->kind, team.rank) * work->block_bytes,
+         .from = plain->input,
+         .bytes = plain->sent_bytes,
          .piece = piece,
          .from_advances = true,
          .stream = bench_gpu.stream},
-        {.to = work->buffers->output,
+        {.to = plain->output,
          .from = pinned + piece,
-         .bytes = operation_recv_blocks(work->kind, team.rank) * work->block_bytes,
+         .bytes = plain->received_bytes,
          .piece = piece,
          .to_advances = true},
     };
@@ -109,18 +107,30 @@ static double time_pinned_copies(const struct workload *work, double budget)
     return seconds;
 }
 
+struct bench_limit limit_of_plain_copies(const struct plain_copies *copies, bool through_host)
+{
+    double seconds = copies->options->seconds;
+    if (!copies->bytes)
+        return (struct bench_limit){NULL, 0};
+    if (!copies->options->device)
+        return (struct bench_limit){"memcpy", time_memcpy(copies, seconds / 2)};
+    /* Streams that share a link drift apart, so these loops need more steps to settle. */
+    if (through_host)
+        return (struct bench_limit){"pinned copies", time_pinned_copies(copies, seconds)};
+    return (struct bench_limit){"device copy", time_device_copy(copies->bytes, seconds / 2)};
+}
+
 struct bench_limit limit_of_copies(const struct workload *work, bool through_host)
 {
     const struct bench_options *options = work->buffers->options;
     /* A copy reads and writes each of its bytes. */
     size_t bytes = operation_traffic_blocks(work->kind, options->in_place) * work->block_bytes / 2;
-    double budget = options->seconds / 2;
-    if (!bytes)
-        return (struct bench_limit){NULL, 0};
-    if (!options->device)
-        return (struct bench_limit){"memcpy", time_memcpy(work, bytes, budget)};
-    /* Streams that share a link drift apart, so these loops need more steps to settle. */
-    if (through_host)
-        return (struct bench_limit){"pinned copies", time_pinned_copies(work, options->seconds)};
-    return (struct bench_limit){"device copy", time_device_copy(bytes, budget)};
+    struct plain_copies copies = {options,
+                                  work->buffers->input,
+                                  work->buffers->output,
+                                  bytes,
+                                  bytes / (size_t)team.size,
+                                  operation_send_blocks(work->kind, team.rank) * work->block_bytes,
+                                  operation_recv_blocks(work->kind, team.rank) * work->block_bytes};
+    return limit_of_plain_copies(&copies, through_host);
 }

@@ -11,7 +11,17 @@ struct bench_limit {
     double seconds; /* 0 if there is none */
 };
 
-/* All ranks call it. It overwrites the workload's output. */
+struct plain_copies {
+    const struct bench_options *options;
+    char *input, *output;
+    size_t bytes;                      /* that all ranks copy in device memory */
+    size_t host_bytes;                 /* that this rank copies in host memory */
+    size_t sent_bytes, received_bytes; /* by this rank, through pinned memory */
+};
+
+struct bench_limit limit_of_plain_copies(const struct plain_copies *copies, bool through_host);
+
+/* All ranks call either. They overwrite the output. */
 struct bench_limit limit_of_copies(const struct workload *work, bool through_host);
 
 #endif

@@ -11,9 +11,12 @@ enum {
     EXIT_USAGE = 2,
     RANGE_FACTOR = 4,
     MAX_SECONDS = 3600,
+    MAX_LENGTH = 65536, /* the expected spectrum takes its square in time */
     FOR_FERRY = 1 << BENCH_FERRY,
     FOR_MPI = 1 << BENCH_MPI,
-    FOR_ALL = FOR_FERRY | FOR_MPI | 1 << BENCH_NCCL
+    FOR_FFTW = 1 << BENCH_FFTW,
+    FOR_SUMS = FOR_FERRY | FOR_MPI | 1 << BENCH_NCCL,
+    FOR_ALL = FOR_SUMS | FOR_FFTW
 };
 
 static const size_t max_size = (size_t)1 << 40;
@@ -30,13 +33,18 @@ static const struct {
                      "  gather, scatter, barrier\n"
                      "  send     one message from rank 0 to the last rank\n"
                      "  ring     every rank sends to the next and receives, in a group\n"
-                     "  startup  a communicator's time to its first result, and its memory\n"},
+                     "  startup  a communicator's time to its first result, and its memory\n"
+                     "  reshape  an array of --shape, from slabs of X to slabs of Y; alone\n"
+                     "  fft      its forward transform between the same slabs; alone\n"},
     [BENCH_MPI] = {"mpi-bench", "Usage: mpirun -n N mpi-bench allreduce [OPTION...]\n"
                                 "Checks and times MPI_Allreduce as ferry bench does Ferry's.\n"},
     [BENCH_NCCL] = {"nccl-bench",
                     "Usage: ferry run -n N nccl-bench allreduce --memory device [OPTION...]\n"
                     "Checks and times ncclAllReduce as ferry bench does Ferry's.\n"
                     "BENCH_NCCL_LIBRARY names the library (default libnccl.so.2).\n"},
+    [BENCH_FFTW] = {"fftw-bench",
+                    "Usage: mpirun -n N fftw-bench fft [OPTION...]\n"
+                    "Checks and times FFTW's MPI transform as ferry bench does Ferry's.\n"},
 };
 
 static enum bench_program running;
@@ -59,8 +67,15 @@ static bool is_word(const char *text, size_t length, const char *word)
 
 static void add_operation(struct bench_options *options, const char *name, size_t length)
 {
-    if (running != BENCH_FERRY && !is_word(name, length, "allreduce"))
-        refuse("the only operation is allreduce, not \"%.*s\"", (int)length, name);
+    const char *only = running == BENCH_FFTW ? "fft" : "allreduce";
+    if (running != BENCH_FERRY && !is_word(name, length, only))
+        refuse("the only operation is %s, not \"%.*s\"", only, (int)length, name);
+    if (is_word(name, length, "fft") || is_word(name, length, "reshape")) {
+        if (options->arrays)
+            refuse("fft and reshape each run alone");
+        options->arrays = is_word(name, length, "fft") ? ARRAYS_FFT : ARRAYS_RESHAPE;
+        return;
+    }
     if (is_word(name, length, "startup")) {
         options->startup = true;
         return;
@@ -130,6 +145,27 @@ static void set_sizes(struct bench_options *options, const char *value)
     add_each(options, value, add_size_or_range);
 }
 
+static void set_shape(struct bench_options *options, const char *value)
+{
+    int64_t lengths[3];
+    int count = 0;
+    const char *at = value;
+    for (char *end = NULL; count < 3 && isdigit((unsigned char)*at); at = end + 1) {
+        lengths[count] = strtol(at, &end, 10);
+        if (lengths[count] < 1 || lengths[count] > MAX_LENGTH || !strchr("xX,", *end))
+            break;
+        if (++count > 1 && !*end) {
+            options->shape[0] = 1;
+            memcpy(options->shape + 3 - count, lengths, (size_t)count * sizeof *lengths);
+            return;
+        }
+        if (!*end)
+            break;
+    }
+    refuse("--shape takes two or three lengths from 1 to %d, such as 512x512x512, not \"%s\"",
+           MAX_LENGTH, value);
+}
+
 static void set_ranks(struct bench_options *options, const char *value)
 {
     char *end = NULL;
@@ -173,13 +209,16 @@ static const struct option_row {
     const char *help;
 } rows[] = {
     {"-n", FOR_FERRY, "N", set_ranks, 0, "ranks; rank r takes GPU r modulo the count (default 2)"},
-    {"--memory", FOR_ALL, "KIND", set_memory, 0, "host or device (default host)"},
-    {"--sizes", FOR_ALL, "LIST", set_sizes, 0,
+    {"--memory", FOR_SUMS, "KIND", set_memory, 0, "host or device (default host)"},
+    {"--sizes", FOR_SUMS, "LIST", set_sizes, 0,
      "a rank's largest buffer: 64,1M,256M, or 64:64M by fours (default)"},
-    {"--type", FOR_FERRY, "TYPE", set_type, 0, "one of the types below (default float32)"},
+    {"--shape", FOR_FERRY | FOR_FFTW, "XxYxZ", set_shape, 0,
+     "of fft and reshape, or YxZ (default 128x128x128)"},
+    {"--type", FOR_FERRY, "TYPE", set_type, 0,
+     "one of the types below (default float32; for arrays complex64)"},
     {"--seconds", FOR_ALL, "S", set_seconds, 0, "time to spend on each size (default 0.15)"},
-    {"--in-place", FOR_ALL, SWITCH(in_place), "use one buffer for input and output"},
-    {"--behind-kernel", FOR_ALL, SWITCH(behind_kernel),
+    {"--in-place", FOR_SUMS, SWITCH(in_place), "use one buffer for input and output"},
+    {"--behind-kernel", FOR_SUMS, SWITCH(behind_kernel),
      "put a tiny kernel of every rank's own ahead of each call"},
     {"--staged", FOR_MPI, SWITCH(staged), "copy device buffers through pinned memory by hand"},
     {"--mps", FOR_FERRY, SWITCH(mps), "run under a private MPS daemon"},
@@ -230,7 +269,15 @@ static int take_option(struct bench_options *options, char *const *words)
 
 static void check_combination(const struct bench_options *options)
 {
-    if (!options->operation_count && !options->startup)
+    if (options->arrays && (options->operation_count || options->startup))
+        refuse("fft and reshape each run alone");
+    if (options->arrays && (options->size_count || options->in_place || options->behind_kernel))
+        refuse("fft and reshape take --shape, and no --sizes, --in-place or --behind-kernel");
+    if (options->arrays && options->type->type < FERRY_FLOAT32)
+        refuse("fft and reshape take float32, float64, complex64 or complex128");
+    if (!options->arrays && options->shape[0])
+        refuse("--shape is for fft and reshape");
+    if (!options->operation_count && !options->startup && !options->arrays)
         refuse("name an operation, such as allreduce");
     const char *needs_gpu = options->behind_kernel  ? "--behind-kernel"
                             : options->mps          ? "--mps"
@@ -249,7 +296,6 @@ void bench_options_parse(enum bench_program program, int argc, char **argv,
 {
     running = program;
     *options = (struct bench_options){.ranks = 2, .seconds = 0.15};
-    set_type(options, "float32");
     for (int i = 1; i < argc;) {
         if (strcmp(argv[i], "--help") == 0 || strcmp(argv[i], "-h") == 0)
             show_help();
@@ -258,7 +304,11 @@ void bench_options_parse(enum bench_program program, int argc, char **argv,
         else
             add_each(options, argv[i++], add_operation);
     }
+    if (!options->type)
+        set_type(options, options->arrays ? "complex64" : "float32");
     check_combination(options);
+    if (!options->shape[0])
+        set_shape(options, "128x128x128");
     if (!options->size_count)
         set_sizes(options, "64:64M");
 }

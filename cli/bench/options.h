@@ -4,6 +4,7 @@
 
 #include <stdbool.h>
 #include <stddef.h>
+#include <stdint.h>
 
 #include "operation.h"
 #include "pattern.h"
@@ -16,13 +17,22 @@ enum {
 enum bench_program {
     BENCH_FERRY,
     BENCH_MPI,
-    BENCH_NCCL
+    BENCH_NCCL,
+    BENCH_FFTW /* but this one a transform */
+};
+
+enum bench_arrays {
+    ARRAYS_NONE,
+    ARRAYS_RESHAPE,
+    ARRAYS_FFT
 };
 
 struct bench_options {
     bool startup; /* measured ahead of the operations */
     enum operation_kind operations[OPERATION_KINDS];
     int operation_count;
+    enum bench_arrays arrays; /* in place of the operations */
+    int64_t shape[3];
     size_t sizes[BENCH_MAX_SIZES];
     int size_count;
     const struct pattern_type *type;

@@ -1,6 +1,7 @@
 #include "report.h"
 
 #include <errno.h>
+#include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -46,7 +47,10 @@ static void print_heading(const struct bench_report *report)
     }
     if (report->switch_seconds > 0)
         printf("process switch: %.1f us\n", report->switch_seconds * 1e6);
-    if (options->operation_count)
+    if (options->arrays)
+        printf("shape: %" PRId64 " x %" PRId64 " x %" PRId64 "\n", options->shape[0],
+               options->shape[1], options->shape[2]);
+    if (options->operation_count || options->arrays)
         printf("%-14s %10s %12s %9s %12s %6s  %s\n", "operation", "size", "time (us)", "GB/s",
                "limit (us)", "share", "limit");
 }
@@ -58,8 +62,8 @@ static void print_row(const struct bench_result *result)
     int unit = 0;
     for (; unit < 3 && size && size % 1024 == 0; unit++)
         size /= 1024;
-    printf("%-14s %*zu %s %12.2f %9.2f", operation_name(result->kind), 9 - (int)strlen(units[unit]),
-           size, units[unit], result->seconds * 1e6, gigabytes_a_second(result));
+    printf("%-14s %*zu %s %12.2f %9.2f", result->name, 9 - (int)strlen(units[unit]), size,
+           units[unit], result->seconds * 1e6, gigabytes_a_second(result));
     if (result->limit.seconds > 0)
         printf(" %12.2f %5.0f%%  %s\n", result->limit.seconds * 1e6,
                100 * result->limit.seconds / result->seconds, result->limit.name);
@@ -98,14 +102,15 @@ static void add_json_if_measured(const char *key, double value)
         printf(", \"%s\": null", key);
 }
 
-static void print_json_result(const struct bench_result *result)
+static void print_json_result(const struct bench_result *result, bool with_error)
 {
     printf("{\"operation\": \"%s\", \"bytes\": %zu, \"time_us\": %.6g, \"gb_per_s\": %.6g",
-           operation_name(result->kind), result->bytes, result->seconds * 1e6,
-           gigabytes_a_second(result));
+           result->name, result->bytes, result->seconds * 1e6, gigabytes_a_second(result));
     add_json_text("limit", result->limit.seconds > 0 ? result->limit.name : NULL);
     add_json_if_measured("limit_us", result->limit.seconds * 1e6);
     add_json_if_measured("share_of_limit", result->limit.seconds / result->seconds);
+    if (with_error)
+        printf(", \"error\": %.3g", result->error);
     printf("}");
 }
 
@@ -119,6 +124,9 @@ static void print_json(const struct bench_report *report)
     add_json_text("gpu", options->device ? bench_gpu.name : NULL);
     add_json_text("path", report->path);
     add_json_text("type", options->type->name);
+    if (options->arrays)
+        printf(", \"shape\": [%" PRId64 ", %" PRId64 ", %" PRId64 "]", options->shape[0],
+               options->shape[1], options->shape[2]);
     add_json_switch("mps", options->mps);
     add_json_switch("in_place", options->in_place);
     add_json_switch("behind_kernel", options->behind_kernel);
@@ -135,7 +143,7 @@ static void print_json(const struct bench_report *report)
     printf(", \"results\": [");
     for (int i = 0; i < report->result_count; i++) {
         printf("%s", i ? ", " : "");
-        print_json_result(&report->results[i]);
+        print_json_result(&report->results[i], options->arrays);
     }
     printf("]}\n");
 }
@@ -152,6 +160,8 @@ void bench_report_add(struct bench_report *report, struct bench_result result)
     report->results[report->result_count++] = result;
     if (team.rank == 0 && !report->options->json)
         print_row(&result);
+    if (team.rank == 0 && !report->options->json && report->options->arrays)
+        printf("relative error: %.2g\n", result.error);
     flush();
 }
 

@@ -15,9 +15,10 @@ struct bench_startup {
 };
 
 struct bench_result {
-    enum operation_kind kind;
+    const char *name;
     size_t bytes;
     double seconds;
+    double error; /* of a reshape or a transform */
     struct bench_limit limit;
 };
 

@@ -12,6 +12,7 @@
 struct job {
     ferry_comm *meeting; /* NULL unless the library is initialised */
     int pe, pes, device;
+    int64_t first_process; /* tells one job from another */
     ferry_comm *world;
     ferry_heap *heap;
     ferry_kernel_heap view;

@@ -2,6 +2,7 @@
 #include <ferry_buffers.h>
 #include <pthread.h>
 #include <stdio.h>
+#include <unistd.h>
 
 #include "front.h"
 
@@ -91,6 +92,9 @@ static void start(const char *name, unsigned flags, const nvshmemx_init_attr_t *
         job.meeting = meet(name, flags, attributes);
         job.pe = ferry_comm_rank(job.meeting);
         job.pes = ferry_comm_size(job.meeting);
+        job.first_process = getpid();
+        job_check(name, ferry_broadcast(&job.first_process, &job.first_process, 1, FERRY_INT64, 0,
+                                        job.meeting, NULL));
         teams_start();
         endings_start(name);
     }
@@ -101,6 +105,35 @@ static void start(const char *name, unsigned flags, const nvshmemx_init_attr_t *
                                     NULL));
     if (have_gpus)
         job_bind(name);
+}
+
+/* True if NVSHMEM is running on exactly these ranks in their order, or on none of them. */
+static bool may_be_world(const char *name, ferry_comm *ranks)
+{
+    bool is_in_place = ferry_comm_rank(ranks) == job.pe && ferry_comm_size(ranks) == job.pes;
+    int64_t own = !job.meeting ? 0 : is_in_place ? job.first_process : -1;
+    int64_t bounds[] = {own, -own};
+    job_check(name, ferry_allreduce(bounds, bounds, 2, FERRY_INT64, FERRY_MIN, ranks, NULL));
+    return bounds[0] >= 0 && bounds[0] == -bounds[1];
+}
+
+int ferry_nvshmem_join(const char *name, void *mpi_comm, ferry_comm **comm)
+{
+    nvshmemx_init_attr_t attributes = {.mpi_comm = mpi_comm};
+    unsigned flags = mpi_comm ? NVSHMEMX_INIT_WITH_MPI_COMM : 0;
+    ferry_comm *ranks = mpi_comm ? meet(name, flags, &attributes) : NULL;
+    bool is_world = !ranks || may_be_world(name, ranks);
+    ferry_comm_destroy(ranks);
+    if (is_world) {
+        start(name, flags, &attributes);
+        job_bind(name);
+        *comm = job.world;
+    } else {
+        ferry_options options = FERRY_OPTIONS_INIT;
+        options.device = ferry_device_default();
+        *comm = meet_through_mpi(name, mpi_comm, &options);
+    }
+    return is_world;
 }
 
 void nvshmem_init(void)

@@ -51,6 +51,13 @@ FERRY_API void ferry_nvshmem_end_job(int status);
 
 /* Collective. Takes the thread's GPU, unless the PE has one. */
 FERRY_API void ferry_nvshmem_bind(const char *name);
+
+/* Collective, for libraries on top. Gives a communicator on the GPUs of the ranks of an MPI_Comm,
+ * or with NULL of all PEs. If the result is 1 it is NVSHMEM's own, and nvshmem_finalize gives it
+ * back. It is 0 if NVSHMEM is running on other ranks, and then the caller destroys the
+ * communicator. */
+FERRY_API int ferry_nvshmem_join(const char *name, void *mpi_comm, ferry_comm **comm);
+
 FERRY_API int ferry_nvshmem_launch_failed(const char *name, const char *cause);
 
 /* Each CUDA source file has its own copy of the heap in constant memory. */

@@ -110,6 +110,7 @@ struct ferry_inlet {
 /* The start of each rank's part of the heap. The host writes the fields up to `limit`. */
 struct ferry_desk {
     int32_t rank, size;
+    struct ferry_desk *self;
     struct ferry_alarm *alarm;
     char *queues; /* by FERRY_QUEUE_INDEX, or NULL */
     uint64_t queue_bytes, cell_bits;

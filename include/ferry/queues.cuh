@@ -206,11 +206,15 @@ FERRY_INLINE uint64_t send(ferry_desk *desk, int rank, const void *symmetric, ui
                            uint32_t bytes, uint64_t value, uint64_t expected, bool is_answered)
 {
     bool leads = Scope::index() == 0;
-    ferry_outlet *outlet = &desk->outlets[rank];
-    uint64_t position = Scope::from_leader(
-        leads ? apply(&outlet->taken, sizeof outlet->taken, FERRY_ATOMIC_ADD, cells_of(bytes)) : 0);
+    uint64_t position =
+        Scope::from_leader(leads ? apply(&desk->outlets[rank].taken, sizeof(uint64_t),
+                                         FERRY_ATOMIC_ADD, cells_of(bytes))
+                                 : 0);
     waiter<Scope> waits;
     for (bool is_sent = false, is_over = false; !is_over;) {
+        /* The load keeps addresses in the desk from being held in registers across the loop. */
+        desk = (ferry_desk *)load((const uintptr_t *)&desk->self);
+        ferry_outlet *outlet = &desk->outlets[rank];
         queue out(desk, at(desk)->rank, rank);
         if (!Scope::any(leads && (is_sent ? is_applied(outlet, out, (int64_t)position + 1)
                                           : has_room(outlet, out, position, cells_of(bytes))))) {

@@ -33,10 +33,9 @@ FERRY_INLINE void await(const ferry_kernel_heap &heap, ferry_team *team, ferry_m
                         uint64_t syncs)
 {
     bool leads = Scope::index() == 0;
-    int size = load(&team->size);
     waiter<Scope> waits;
     FERRY_LOOP
-    for (int place = 0; place < size;) {
+    for (int place = 0; place < load(&team->size);) {
         if (Scope::any(leads && load(&meeting->arrivals[place]) >= syncs))
             place++;
         else if (!waits.goes_on(heap.desk, nullptr, member(team, place)))
@@ -174,16 +173,15 @@ FERRY_INLINE void reduce(const ferry_kernel_heap &heap, int id, T *to, const T *
     ferry_team *team = find_team(heap, id);
     if (!team)
         return;
-    note_meeting<Scope>(heap, id, to, count * sizeof(T), from,
-                        count * sizeof(T) * (scatters ? *at(&team->size) : 1));
     int size = load(&team->size);
     size_t to_bytes = bytes_of(count, sizeof(T));
     size_t from_bytes = bytes_of(to_bytes, scatters ? size : 1);
     if ((is_symmetric(heap, to, 1) && !check(heap, to, to_bytes, heap.rank)) ||
         (is_symmetric(heap, from, 1) && !check(heap, from, from_bytes, heap.rank)))
         return;
-    size_t room = FERRY_TEAM_SCRATCH / size / sizeof(vector) * sizeof(vector) / sizeof(T);
+    unsigned room = FERRY_TEAM_SCRATCH / size / sizeof(vector) * sizeof(vector) / sizeof(T);
     T *scratch = (T *)team->scratch;
+    note_meeting<Scope>(heap, id, to, to_bytes, from, from_bytes);
     Scope::sync();
     FERRY_LOOP
     for (size_t done = 0; done < count; done += room) {
@@ -192,7 +190,7 @@ FERRY_INLINE void reduce(const ferry_kernel_heap &heap, int id, T *to, const T *
                           scatters ? to_bytes : 0, piece * sizeof(T));
         meet<Scope>(heap, team);
         for (size_t i = Scope::index(); i < piece; i += Scope::size())
-            *at(to + done + i) = fold_all(op, scratch + i, room, size);
+            *at(to + done + i) = fold_all(op, scratch + i, room, load(&team->size));
         meet<Scope>(heap, team);
     }
     note_end<Scope>(heap);

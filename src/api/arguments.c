@@ -95,12 +95,28 @@ static ferry_status lay_out_side(const struct arguments *arguments, const struct
     return FERRY_OK;
 }
 
+static void lay_out_exchange(const struct exchange *exchange, const struct shape *shape,
+                             struct request *request)
+{
+    int own = shape->rank;
+    request->send.bytes = ferry_box_span(&exchange->from[own]) * exchange->element_bytes;
+    request->recv.bytes = ferry_box_span(&exchange->to[own]) * exchange->element_bytes;
+    for (int peer = 0; peer < shape->size; peer++) {
+        request->blocks[peer] = exchange_part(exchange, own, peer, FROM_BOX);
+        request->blocks[shape->size + peer] = exchange_part(exchange, peer, own, TO_BOX);
+    }
+}
+
 static ferry_status measure(const struct arguments *arguments, struct shape *shape,
                             struct request *request, struct span *blocks)
 {
     const struct operation_traits *traits = shape->traits;
     if (traits->varies) {
         shape->blocks = request->blocks = blocks;
+        if (arguments->exchange) {
+            lay_out_exchange(arguments->exchange, shape, request);
+            return FERRY_OK;
+        }
         TRY(lay_out_side(arguments, shape, true, blocks, &request->send.bytes));
         return lay_out_side(arguments, shape, false, blocks + shape->size, &request->recv.bytes);
     }
@@ -152,6 +168,9 @@ static ferry_status check_overlap(const struct shape *shape, struct request *req
     if (!overlap(in_memory(&request->send, (struct span){0, request->send.bytes}),
                  in_memory(&request->recv, (struct span){0, request->recv.bytes})))
         return FERRY_OK;
+    if (request->exchange)
+        return refuse("the two buffers (%p and %p) overlap, but a reshape cannot work in place",
+                      (void *)request->send.place.address, (void *)request->recv.place.address);
     int own = shape->rank;
     for (int i = 0; i < (traits->splits_send ? shape->size : 1); i++)
         for (int j = 0; j < (traits->splits_recv ? shape->size : 1); j++) {
@@ -199,6 +218,7 @@ ferry_status arguments_check(const struct arguments *arguments, struct request *
     request->swaps = false;
     request->scale.address = NULL;
     request->blocks = NULL;
+    request->exchange = arguments->exchange;
 
     if (!ferry_type_size(arguments->type))
         return refuse("there is no type %d", (int)arguments->type);
@@ -214,7 +234,7 @@ ferry_status arguments_check(const struct arguments *arguments, struct request *
     TRY(measure(arguments, &shape, request, blocks));
     TRY(check_addresses(&request->send, is_collective ? "send" : "buffer"));
     TRY(check_addresses(&request->recv, is_collective ? "recv" : "buffer"));
-    if (shape.traits->varies && shape.traits->splits_recv)
+    if (shape.traits->varies && shape.traits->splits_recv && !request->exchange)
         TRY(check_outputs_apart(&shape));
     return check_overlap(&shape, request);
 }

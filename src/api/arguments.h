@@ -20,12 +20,16 @@ struct arguments {
     ferry_op op;
     int root; /* or the peer */
     struct layout send_layout, recv_layout;
+    const struct exchange *exchange;
     ferry_stream stream;
     const void *site;
 };
 
 /* The site that a wrapper has set for this call, or else `own`. */
 const void *arguments_take_site(const void *own);
+
+/* Checks the call, and runs it or adds it to the open group. */
+ferry_status arguments_submit(const struct arguments *arguments);
 
 /* Checks all but the kinds of memory. `blocks` has room for 2 * FERRY_MAX_RANKS. */
 ferry_status arguments_check(const struct arguments *arguments, struct request *request,

@@ -22,7 +22,7 @@ static ferry_status prepare(const struct arguments *arguments, struct request *r
                : comm_fail(comm, error_set(status, "%s: %s", name, ferry_last_error()));
 }
 
-static ferry_status submit(const struct arguments *arguments)
+ferry_status arguments_submit(const struct arguments *arguments)
 {
     struct request request;
     struct span blocks[2 * FERRY_MAX_RANKS];
@@ -39,11 +39,11 @@ static ferry_status submit(const struct arguments *arguments)
 
 /* A macro, so that the call site is that of the public function. */
 #define SUBMIT(name, ...)                                                                          \
-    submit(&(struct arguments){.operation = OPERATION_##name,                                      \
-                               .comm = comm,                                                       \
-                               .stream = stream,                                                   \
-                               .site = arguments_take_site(__builtin_return_address(0)),           \
-                               __VA_ARGS__})
+    arguments_submit(&(struct arguments){.operation = OPERATION_##name,                            \
+                                         .comm = comm,                                             \
+                                         .stream = stream,                                         \
+                                         .site = arguments_take_site(__builtin_return_address(0)), \
+                                         __VA_ARGS__})
 
 ferry_status ferry_allreduce(const void *send, void *recv, size_t count, ferry_type type,
                              ferry_op op, ferry_comm *comm, ferry_stream stream)

@@ -438,6 +438,7 @@ static void start(struct collective *call, rank_set together, bool in_group)
         .block_bytes = signature->count * ferry_type_size(signature->type),
         .blocks = collective_blocks(comm, 0, call->number),
         .blocks_stride = (size_t)COLLECTIVE_RECORDS * 2 * (size_t)comm->size,
+        .exchange = request->exchange,
     };
 }
 

@@ -37,3 +37,15 @@ void plan_add_scale(const struct plan *plan, struct steps *steps)
     for (size_t word = 0; word * sizeof *scale < plan->scale_bytes; word++)
         steps_signal(steps, scale + word, plan->scale_value[word]);
 }
+
+void plan_add_copy(const struct plan *plan, struct plan_copy copy, bool to_own, struct steps *steps)
+{
+    if (!plan->shape.exchange || !copy.bytes) {
+        (to_own ? steps_copy_to_own : steps_copy)(steps, copy.source, copy.target, copy.bytes);
+        return;
+    }
+    struct strided strided = exchange_copy(plan->shape.exchange, copy.from, copy.to, copy.sides);
+    strided.first = copy.first;
+    strided.bytes = copy.bytes;
+    steps_copy_strided(steps, copy.source, copy.target, &strided, to_own);
+}

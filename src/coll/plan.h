@@ -60,4 +60,14 @@ void plan_add_entry(const struct plan *plan, struct steps *steps);
 void plan_await_entries(const struct plan *plan, struct steps *steps);
 void plan_add_scale(const struct plan *plan, struct steps *steps);
 
+/* A copy of a chunk of what rank `from` sends to rank `to`. In a reshape, `sides` are strided. */
+struct plan_copy {
+    int from, to;
+    enum exchange_sides sides;
+    struct place source, target;
+    size_t first, bytes; /* of the chunk, among those bytes */
+};
+void plan_add_copy(const struct plan *plan, struct plan_copy copy, bool to_own,
+                   struct steps *steps);
+
 #endif

@@ -54,8 +54,11 @@ static void copy_in(const struct plan *plan, size_t round, struct steps *steps)
     for (int to = 0; to < shape->size; to++) {
         struct span chunk =
             span_chunk(shape_sends(shape, shape->rank, to), round, plan->cell_bytes);
-        steps_copy_to_own(steps, place_add(plan->send, chunk.offset),
-                          input_cell(plan, shape->rank, to), chunk.bytes);
+        plan_add_copy(plan,
+                      (struct plan_copy){
+                          shape->rank, to, FROM_BOX, place_add(plan->send, chunk.offset),
+                          input_cell(plan, shape->rank, to), round * plan->cell_bytes, chunk.bytes},
+                      true, steps);
         if (chunk.bytes && !shape->traits->splits_send)
             break;
     }
@@ -67,8 +70,12 @@ static void copy_out(const struct plan *plan, size_t round, struct steps *steps)
     for (int from = 0; from < shape->size; from++) {
         struct span chunk =
             span_chunk(shape_receives(shape, shape->rank, from), round, plan->cell_bytes);
-        steps_copy(steps, output_cell(plan, shape->rank, from), place_add(plan->recv, chunk.offset),
-                   chunk.bytes);
+        plan_add_copy(plan,
+                      (struct plan_copy){from, shape->rank, TO_BOX,
+                                         output_cell(plan, shape->rank, from),
+                                         place_add(plan->recv, chunk.offset),
+                                         round * plan->cell_bytes, chunk.bytes},
+                      false, steps);
         if (chunk.bytes && !shape->traits->splits_recv)
             break;
     }
@@ -79,7 +86,7 @@ static void add_task(const struct plan *plan, rank_set senders, rank_set receive
                      struct steps *steps)
 {
     const struct shape *shape = &plan->shape;
-    if (!receivers)
+    if (!senders || !receivers)
         return;
     int first_from = ranks_first(senders);
     int first_to = ranks_first(receivers);
@@ -107,7 +114,15 @@ static void add_task(const struct plan *plan, rank_set senders, rank_set receive
                 : place_add(plan->recvs[to],
                             shape_receives(shape, to, first_from).offset + chunk.offset);
     }
-    steps_combine(steps, plan->op, chunk.bytes, sources, source_count, targets, target_count);
+    int sides =
+        (is_staged(plan, first_from) ? 0 : FROM_BOX) | (is_staged(plan, first_to) ? 0 : TO_BOX);
+    if (shape->exchange)
+        plan_add_copy(plan,
+                      (struct plan_copy){first_from, first_to, sides, *sources, *targets,
+                                         chunk.offset, chunk.bytes},
+                      false, steps);
+    else
+        steps_combine(steps, plan->op, chunk.bytes, sources, source_count, targets, target_count);
 }
 
 static void add_tasks(const struct plan *plan, size_t round, struct steps *steps)

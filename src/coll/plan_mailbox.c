@@ -85,8 +85,11 @@ static void push(const struct plan *plan, size_t round, struct steps *steps)
     for (int distance = 1; distance < plan->shape.size; distance++) {
         int to = other_rank(plan, distance);
         struct span chunk = chunk_for(plan, to, round);
-        steps_copy_to_own(steps, place_add(plan->send, chunk.offset), cell(plan, own, to, round),
-                          chunk.bytes);
+        plan_add_copy(plan,
+                      (struct plan_copy){own, to, FROM_BOX, place_add(plan->send, chunk.offset),
+                                         cell(plan, own, to, round), round * plan->cell_bytes,
+                                         chunk.bytes},
+                      true, steps);
         if (chunk.bytes && !has_cell_for_each(plan))
             break;
     }
@@ -166,9 +169,47 @@ static void reduce(const struct plan *plan, size_t round, struct steps *steps)
     steps_combine(steps, plan->op, chunk.bytes, sources, plan->shape.size, targets, target_count);
 }
 
+static void deliver(const struct plan *plan, int from, struct place source, size_t round,
+                    bool to_own, struct steps *steps)
+{
+    int own = plan->shape.rank;
+    struct span chunk = chunk_from(plan, from, round);
+    plan_add_copy(plan,
+                  (struct plan_copy){from, own, from == own ? BETWEEN_BOXES : TO_BOX, source,
+                                     place_add(plan->recv, chunk.offset), round * plan->cell_bytes,
+                                     chunk.bytes},
+                  to_own, steps);
+}
+
+/* Where the output is Ferry's own, copy engines fill it, and no round needs a turn on the GPU. */
+static void fetch_into_output(const struct plan *plan, size_t round, struct steps *steps)
+{
+    int own = plan->shape.rank;
+    struct span kept = shape_receives(&plan->shape, own, own);
+    steps->lane = LANE_MAIN;
+    if (round == 0)
+        plan_add_copy(plan,
+                      (struct plan_copy){own, own, BETWEEN_BOXES, source(plan, own, 0),
+                                         place_add(plan->recv, kept.offset), 0, kept.bytes},
+                      false, steps);
+    steps->lane = LANE_IN;
+    if (round == 0)
+        plan_await_entries(plan, steps);
+    await_pushes(plan, round, steps);
+    for (int distance = 1; distance < plan->shape.size; distance++) {
+        int from = other_rank(plan, distance);
+        deliver(plan, from, cell(plan, from, own, round), round, true, steps);
+    }
+    steps_signal(steps, &plan->board[own].fetched, done_with(plan, round));
+}
+
 static void combine(const struct plan *plan, size_t round, struct steps *steps)
 {
     struct board_row *row = &plan->board[plan->shape.rank];
+    if (plan->image.address && plan->shape.exchange && plan->shape.exchange->fills_own_memory) {
+        fetch_into_output(plan, round, steps);
+        return;
+    }
     steps->lane = LANE_MAIN;
     if (plan->image.address)
         fetch(plan, round, steps);
@@ -179,9 +220,7 @@ static void combine(const struct plan *plan, size_t round, struct steps *steps)
     for (int distance = 0; !plan->shape.traits->reduces && distance < plan->shape.size;
          distance++) {
         int from = other_rank(plan, distance);
-        struct span chunk = chunk_from(plan, from, round);
-        steps_copy(steps, source(plan, from, round), place_add(plan->recv, chunk.offset),
-                   chunk.bytes);
+        deliver(plan, from, source(plan, from, round), round, false, steps);
     }
     /* Others read this only to reuse a slot, which the last rounds never lead to. */
     if (!plan->image.address &&

@@ -27,6 +27,7 @@ struct request {
     struct scale scale;
     struct place scale_place;
     struct span *blocks; /* as in struct shape, for this rank */
+    const struct exchange *exchange;
 };
 
 static inline bool request_is_queued(const struct request *request)

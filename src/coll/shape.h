@@ -3,6 +3,7 @@
 #define FERRY_COLL_SHAPE_H
 
 #include "base/sizes.h"
+#include "coll/exchange.h"
 #include "comm/call.h"
 
 struct shape {
@@ -14,6 +15,7 @@ struct shape {
      */
     const struct span *blocks;
     size_t blocks_stride;
+    const struct exchange *exchange; /* of a reshape, whose blocks are strided */
 };
 
 static inline bool shape_connects(const struct shape *shape, int from, int to)

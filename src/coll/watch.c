@@ -25,6 +25,28 @@ static struct event meeting_of(const struct request *request, enum event_kind ki
     return event;
 }
 
+static void add_bytes(struct watched_call *watch, bool is_output, uint64_t address, uint64_t bytes)
+{
+    watch_add(watch, (struct event){.kind = EVENT_ACCESS,
+                                    .flags = is_output ? EVENT_WRITES : 0,
+                                    .rank = -1,
+                                    .address = address,
+                                    .bytes = bytes});
+}
+
+static void add_part(struct watched_call *watch, const struct request *request, bool is_output,
+                     int peer, uint64_t address)
+{
+    int own = request->comm->rank;
+    struct strided copy = is_output ? exchange_copy(request->exchange, peer, own, TO_BOX)
+                                    : exchange_copy(request->exchange, own, peer, FROM_BOX);
+    for (uint64_t done = 0; done < copy.bytes; done += copy.run_bytes) {
+        struct strided_rows rows = strided_rows_at(&copy, done);
+        add_bytes(watch, is_output, address + (is_output ? rows.to_offset : rows.from_offset),
+                  copy.run_bytes);
+    }
+}
+
 /* The gaps between the blocks of a call that varies are not touched. */
 static void add_buffer(struct watched_call *watch, const struct request *request, bool is_output)
 {
@@ -33,11 +55,10 @@ static void add_buffer(struct watched_call *watch, const struct request *request
     struct span whole = {0, buffer->bytes};
     const struct span *spans = request->blocks ? request->blocks + (is_output ? size : 0) : &whole;
     for (int i = 0; buffer->bytes && i < (request->blocks ? size : 1); i++)
-        watch_add(watch, (struct event){.kind = EVENT_ACCESS,
-                                        .flags = is_output ? EVENT_WRITES : 0,
-                                        .rank = -1,
-                                        .address = buffer->place.address + spans[i].offset,
-                                        .bytes = spans[i].bytes});
+        if (request->exchange && spans[i].bytes)
+            add_part(watch, request, is_output, i, buffer->place.address + spans[i].offset);
+        else
+            add_bytes(watch, is_output, buffer->place.address + spans[i].offset, spans[i].bytes);
 }
 
 static void begin(struct watched_call *watch, const struct request *request)

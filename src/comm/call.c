@@ -21,6 +21,8 @@ const struct operation_traits operation_traits[OPERATIONS] = {
     [OPERATION_SPLIT] = {"split", .splits_recv = true},
     [OPERATION_TEAM_BARRIER] = {.name = "team barrier", .is_only_announced = true},
     [OPERATION_TEAM_ALLREDUCE] = {"team allreduce", .reduces = true, .is_only_announced = true},
+    [OPERATION_PLAN] = {"making of a plan", .splits_recv = true},
+    [OPERATION_RESHAPE] = {"reshape", .splits_send = true, .splits_recv = true, .varies = true},
     [OPERATION_SEND] = {.name = "send"},
     [OPERATION_RECV] = {.name = "recv"},
 };

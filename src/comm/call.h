@@ -25,6 +25,8 @@ enum operation {
     OPERATION_SPLIT,
     OPERATION_TEAM_BARRIER,
     OPERATION_TEAM_ALLREDUCE,
+    OPERATION_PLAN,
+    OPERATION_RESHAPE,
     OPERATION_SEND,
     OPERATION_RECV,
     OPERATIONS
@@ -47,6 +49,11 @@ struct signature {
     uint64_t count;
     uint8_t operation, type, op, root;
     uint32_t captured;
+};
+
+/* A reshape's count is its plan's number times this, plus the direction of a transform. */
+enum {
+    RESHAPE_DIRECTIONS = 4
 };
 
 /* Bytes of a buffer. */

@@ -60,7 +60,7 @@ struct ferry_comm {
 
     struct scale *scales;
     int scale_count;
-    unsigned shrinks;
+    unsigned shrinks, plans;
     uint64_t aborts; /* calls of ferry_comm_abort */
 
     struct links links;

@@ -29,8 +29,15 @@ static void add_arguments(struct text *text, const struct signature *signature)
 {
     const struct operation_traits *traits = &operation_traits[signature->operation];
     text_add(text, "%s", traits->name);
-    if (signature->operation != OPERATION_BARRIER && signature->operation != OPERATION_SPLIT &&
-        signature->operation != OPERATION_TEAM_BARRIER) {
+    static const char *const directions[RESHAPE_DIRECTIONS] = {
+        "", ", inverse", ", with the other sign", ", inverse with the other sign"};
+    if (signature->operation == OPERATION_RESHAPE) {
+        text_add(text, ", plan %" PRIu64 "%s", signature->count / RESHAPE_DIRECTIONS,
+                 directions[signature->count % RESHAPE_DIRECTIONS]);
+    } else if (signature->operation != OPERATION_BARRIER &&
+               signature->operation != OPERATION_SPLIT &&
+               signature->operation != OPERATION_TEAM_BARRIER &&
+               signature->operation != OPERATION_PLAN) {
         if (!traits->varies)
             text_add(text, ", count %" PRIu64, signature->count);
         text_add(text, ", %s", ferry_type_name(signature->type));
@@ -56,6 +63,8 @@ static void add_remedy(struct text *text, const struct signature *a, const struc
         text_add(text, "make the same calls in the same order.");
     else if (a->type != b->type)
         text_add(text, "pass the same type.");
+    else if (a->count != b->count && a->operation == OPERATION_RESHAPE)
+        text_add(text, "run the same plan, in the same direction.");
     else if (a->count != b->count)
         text_add(text, "pass the same count.");
     else if (a->op != b->op)
@@ -100,7 +109,9 @@ static void add_heading(struct text *text, const ferry_comm *comm, uint64_t numb
 
 static ferry_status fail(ferry_comm *comm, const struct text *text, uint64_t first_void)
 {
-    error_describe("%s No buffer was changed.", text->chars);
+    /* cuFFT's kernels know of no halt. */
+    error_describe("%s No buffer was changed%s.", text->chars,
+                   comm->plans ? ", but for the output of a transform" : "");
     return comm_fail_with(
         comm, &(struct failure){.status = FERRY_ERR_MISMATCH, .first_void = first_void}, true);
 }

@@ -72,6 +72,7 @@ ferry_status kernels_load(int device, struct kernels *kernels)
     }
     TRY(load_kernel(module, "ferry_flags", &loaded.flags));
     TRY(load_kernel(module, "ferry_pack", &loaded.pack));
+    TRY(load_kernel(module, "ferry_strided", &loaded.strided));
     TRY(load_kernel(module, "ferry_transfers_load", &loaded.transfers_load));
     TRY(load_kernel(module, "ferry_transfers_poll", &loaded.transfers_poll));
     TRY(load_kernel(module, "ferry_heap_job", &loaded.heap));
@@ -86,11 +87,16 @@ static cu_result launch(cu_function kernel, unsigned blocks, unsigned threads, v
     return cu.launch(kernel, blocks, 1, 1, threads, 1, 1, 0, stream, parameters, NULL);
 }
 
+static uint64_t number_launch(void)
+{
+    static _Atomic uint64_t launches;
+    return atomic_fetch_add_explicit(&launches, 1, memory_order_relaxed) + 1;
+}
+
 /* Returns the number of blocks. Many short ones measured 6% faster than a persistent grid. */
 static unsigned prepare_launch(struct combine_args *args)
 {
-    static _Atomic uint64_t launches;
-    args->launch = atomic_fetch_add_explicit(&launches, 1, memory_order_relaxed) + 1;
+    args->launch = number_launch();
     args->scale_count = 0;
     unsigned blocks = 0;
     for (struct kernel_task *task = args->tasks; task < args->tasks + args->task_count; task++) {
@@ -173,6 +179,25 @@ cu_result kernels_pack(const struct kernels *kernels, struct pack_args *args, cu
 {
     size_t blocks = size_min(size_pieces(args->words, GRID_COMBINE_THREADS), MOST_PACK_BLOCKS);
     return launch(kernels->pack, (unsigned)blocks, GRID_COMBINE_THREADS, args, stream);
+}
+
+cu_result kernels_strided(const struct kernels *kernels, struct strided_args *args,
+                          cu_stream stream)
+{
+    size_t blocks = 0;
+    for (const struct strided_task *task = args->tasks; task < args->tasks + args->task_count;
+         task++)
+        blocks = size_max(
+            blocks, size_pieces(task->copy.bytes / task->word_bytes, GRID_STRIDED_BLOCK_WORDS));
+    args->launch = number_launch();
+    struct combine_args refresh = {
+        .halted = args->halted, .op = COMBINE_COPY, .launch = args->launch};
+    cu_result result = refresh_relays_if_captured(kernels->copy, &refresh, stream);
+    void *parameters[] = {args};
+    return result == CU_OK
+               ? cu.launch(kernels->strided, (unsigned)blocks, (unsigned)args->task_count, 1,
+                           GRID_COMBINE_THREADS, 1, 1, 0, stream, parameters, NULL)
+               : result;
 }
 
 cu_result kernels_heap(const struct kernels *kernels, struct heap_args *args, cu_stream stream)

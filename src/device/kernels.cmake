@@ -82,7 +82,8 @@ add_custom_command(
           device/kernels.cu device/combine_kernels.cuh device/flag_kernel.cuh
           device/relay.cuh device/transfer_kernels.cuh device/vectors.cuh device/combine.h
           device/element.h device/element_formats.h device/kernel_args.h device/kernel_grid.h
-          device/transfer.h device/pack.h device/pack_kernel.cuh
+          device/transfer.h device/pack.h device/pack_kernel.cuh device/strided.h
+          device/strided_kernel.cuh
   COMMENT "Building GPU kernels with ${kernel_build}"
   VERBATIM)
 set_source_files_properties(

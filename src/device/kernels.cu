@@ -11,4 +11,5 @@
 #include "device/flag_kernel.cuh"
 #include "device/heap_kernel.cuh"
 #include "device/pack_kernel.cuh"
+#include "device/strided_kernel.cuh"
 #include "device/transfer_kernels.cuh"

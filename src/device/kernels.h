@@ -7,10 +7,11 @@
 #include "device/heap_args.h"
 #include "device/kernel_args.h"
 #include "device/pack.h"
+#include "device/strided.h"
 
 struct kernels {
     cu_function copy, copy_even, reduce[COMBINE_TYPES], flags, pack, transfers_load, transfers_poll;
-    cu_function heap;
+    cu_function heap, strided;
     int multiprocessors;
 };
 
@@ -23,6 +24,8 @@ cu_result kernels_combine(const struct kernels *kernels, ferry_type type, struct
                           cu_stream stream);
 cu_result kernels_flags(const struct kernels *kernels, struct flags_args *args, cu_stream stream);
 cu_result kernels_pack(const struct kernels *kernels, struct pack_args *args, cu_stream stream);
+cu_result kernels_strided(const struct kernels *kernels, struct strided_args *args,
+                          cu_stream stream);
 cu_result kernels_heap(const struct kernels *kernels, struct heap_args *args, cu_stream stream);
 cu_result kernels_transfers_load(const struct kernels *kernels, struct load_args *args,
                                  cu_stream stream);

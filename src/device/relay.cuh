@@ -60,7 +60,7 @@ DEVICE_FUNCTION void relay_scales(const combine_args &args, unsigned size, uint8
 }
 
 /* Also a barrier. */
-DEVICE_FUNCTION bool relay_halted(const combine_args &args)
+template <typename Args> DEVICE_FUNCTION bool relay_halted(const Args &args)
 {
     return __syncthreads_or(
         threadIdx.x == 0 && args.halted &&

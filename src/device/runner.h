@@ -50,4 +50,13 @@ ferry_status runner_copy(const struct runner *runner, struct place from, struct 
 ferry_status runner_launch(const struct runner *runner, const struct steps *steps,
                            const struct step *step, size_t count, cu_stream stream, size_t *taken);
 
+/* For strided steps: the same; one queued as the driver's copies; one run by the thread. */
+ferry_status runner_launch_strided(const struct runner *runner, const struct steps *steps,
+                                   const struct step *step, size_t count, cu_stream stream,
+                                   size_t *taken);
+ferry_status runner_queue_rows(const struct steps *steps, const struct step *step,
+                               cu_stream stream);
+ferry_status runner_run_strided(const struct runner *runner, const struct steps *steps,
+                                const struct step *step);
+
 #endif

@@ -121,7 +121,8 @@ ferry_status runner_run(const struct runner *runner, struct steps *steps)
         } else {
             if (flag_load(runner->halted))
                 break;
-            TRY(run_combine(runner, steps, step));
+            TRY((step->kind >= STEP_STRIDED ? runner_run_strided : run_combine)(runner, steps,
+                                                                                step));
         }
     }
     return FERRY_OK;

@@ -88,6 +88,12 @@ static ferry_status queue_some(const struct runner *runner, const struct steps *
     size_t count = steps->count - steps->done;
     if (step->kind == STEP_COMBINE)
         return runner_launch(runner, steps, step, count, stream, taken);
+    if (step->kind == STEP_STRIDED)
+        return runner_launch_strided(runner, steps, step, count, stream, taken);
+    if (step->kind == STEP_OWN_STRIDED) {
+        *taken = 1;
+        return runner_queue_rows(steps, step, stream);
+    }
     if (step->kind == STEP_OWN_COPY) {
         const struct place *places = steps->places + step->first_place;
         *taken = 1;

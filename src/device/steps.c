@@ -2,9 +2,15 @@
 
 #include <stdlib.h>
 
+/* Past these a kernel is faster than copy engines. */
+enum {
+    ENGINE_LEAST_ROW_BYTES = 1024,
+    ENGINE_MOST_PLANES = 8
+};
+
 void steps_clear(struct steps *steps)
 {
-    steps->count = steps->place_count = steps->done = 0;
+    steps->count = steps->place_count = steps->strided_count = steps->done = 0;
     steps->out_of_memory = false;
     steps->lane = LANE_MAIN;
 }
@@ -13,6 +19,7 @@ void steps_free(struct steps *steps)
 {
     free(steps->items);
     free(steps->places);
+    free(steps->strided);
     *steps = (struct steps){0};
 }
 
@@ -92,4 +99,26 @@ void steps_copy_to_own(struct steps *steps, struct place from, struct place to, 
     /* Inside device memory a kernel is as fast, and one launch does many copies. */
     if (steps->count > before && from.space != to.space && !steps->avoids_copy_engines)
         steps->items[before].kind = STEP_OWN_COPY;
+}
+
+void steps_copy_strided(struct steps *steps, struct place from, struct place to,
+                        const struct strided *copy, bool to_own)
+{
+    if (!reserve((void **)&steps->strided, &steps->strided_capacity, steps->strided_count + 1,
+                 sizeof *copy)) {
+        steps->out_of_memory = true;
+        return;
+    }
+    size_t before = steps->count;
+    bool is_contiguous = copy->first + copy->bytes <= copy->run_bytes;
+    bool suits_engines =
+        is_contiguous || (copy->run_bytes >= ENGINE_LEAST_ROW_BYTES &&
+                          copy->bytes / copy->run_bytes / copy->counts[0] < ENGINE_MOST_PLANES);
+    (to_own && suits_engines ? steps_copy_to_own : steps_copy)(steps, from, to, copy->bytes);
+    if (steps->count == before || is_contiguous)
+        return;
+    struct step *step = &steps->items[before];
+    step->kind = step->kind == STEP_OWN_COPY ? STEP_OWN_STRIDED : STEP_STRIDED;
+    step->strided = steps->strided_count++;
+    steps->strided[step->strided] = *copy;
 }

@@ -7,6 +7,7 @@
 #include <stdint.h>
 
 #include "device/combine.h"
+#include "device/strided.h"
 
 enum space {
     SPACE_HOST,   /* the CPU reaches it; kernels do too if Ferry has pinned it */
@@ -42,6 +43,8 @@ enum step_kind {
     STEP_SIGNAL,   /* set `flag` to `value`, once all before it in its lane is visible */
     STEP_COMBINE,  /* `value` bytes. Neighbouring combines must be independent */
     STEP_OWN_COPY, /* a copy into Ferry's memory: it may use a copy engine, and ignore a halt */
+    STEP_STRIDED,  /* these two are the same as the last two, for a strided copy */
+    STEP_OWN_STRIDED
 };
 
 struct step {
@@ -50,7 +53,10 @@ struct step {
     uint8_t op;
     uint8_t source_count, target_count;
     uint32_t first_place; /* the sources, then the targets */
-    uint64_t *flag;
+    union {
+        uint64_t *flag;
+        size_t strided; /* its index in the list's */
+    };
     uint64_t value;
 };
 
@@ -58,7 +64,8 @@ struct step {
 struct steps {
     struct step *items;
     struct place *places;
-    size_t count, capacity, place_count, place_capacity;
+    struct strided *strided;
+    size_t count, capacity, place_count, place_capacity, strided_count, strided_capacity;
     size_t done;
     bool out_of_memory;
     enum lane lane;           /* of the steps added next */
@@ -83,5 +90,9 @@ void steps_copy(struct steps *steps, struct place from, struct place to, size_t 
 
 /* For a target that is Ferry's memory and not the program's. */
 void steps_copy_to_own(struct steps *steps, struct place from, struct place to, size_t bytes);
+
+/* `from` and `to` are where byte `copy->first` would be if both sides were packed. */
+void steps_copy_strided(struct steps *steps, struct place from, struct place to,
+                        const struct strided *copy, bool to_own);
 
 #endif

@@ -151,6 +151,7 @@ static ferry_status write_desk(ferry_heap *heap)
         return error_system("allocate memory");
     desk->rank = heap->comm->rank;
     desk->size = heap->comm->size;
+    desk->self = own->view.desk;
     desk->alarm = (struct ferry_alarm *)pinned + desk->rank;
     desk->queues = own->queues ? pinned + ALARMS_BYTES : NULL;
     desk->queue_bytes = own->queue_bytes;

@@ -6,7 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "ferry.h"
+#include "ferry_fft.h"
 
 static bool is_due(const ferry_comm *comm)
 {
@@ -35,4 +35,28 @@ ferry_status ferry_allreduce(const void *send, void *recv, size_t count, ferry_t
     ferry_status status = real(send, recv, count, type, op, comm, stream);
     ((unsigned char *)recv)[(count - 1) * element_bytes] ^= 1;
     return status;
+}
+
+/* Swaps two neighbouring elements of the output. */
+static ferry_status spoil(ferry_status status, void *to)
+{
+    double *pair = to;
+    double first = pair[0];
+    pair[0] = pair[1];
+    pair[1] = first;
+    return status;
+}
+
+ferry_status ferry_reshape_run(ferry_reshape *reshape, const void *from, void *to,
+                               ferry_stream stream)
+{
+    __typeof__(ferry_reshape_run) *real = dlsym(RTLD_NEXT, __func__);
+    return spoil(real(reshape, from, to, stream), to);
+}
+
+ferry_status ferry_fft_run(ferry_fft *fft, ferry_fft_direction direction, const void *from,
+                           void *to, ferry_stream stream)
+{
+    __typeof__(ferry_fft_run) *real = dlsym(RTLD_NEXT, __func__);
+    return spoil(real(fft, direction, from, to, stream), to);
 }

@@ -37,6 +37,29 @@ class Host(Case):
             self.assertEqual((printed["ranks"], printed["path"]), (ranks, "cpu"))
             self.assert_rows(printed, EVERYTHING, [48, 300 << 10])
 
+    def test_arrays(self) -> None:
+        for operation in ("fft", "reshape"):
+            for shape, name in (("2x9x7", "float32"), ("11X6", "complex128"), ("1,1,1", "float64")):
+                printed = report(f"{operation} -n 3 --shape {shape} --type {name}")
+                self.assertLess(printed["results"][0]["error"], 1e-6)
+        self.assertIn("relative error: 0\n", bench("reshape --shape 4x4x4").stdout)
+
+    def test_a_wrong_array_fails(self) -> None:
+        spoiled = {
+            "LD_PRELOAD": os.environ["TEST_SPOIL"],
+            "ASAN_OPTIONS": "verify_asan_link_order=0",
+        }
+        for operation in ("fft", "reshape"):
+            done = bench(f"{operation} --shape 16x16x16 --json", **spoiled)
+            self.assertEqual((done.returncode, done.stdout), (1, ""))
+            self.assertIn(f"the result of {operation} is wrong", done.stderr)
+
+    def test_bad_shapes(self) -> None:
+        for shape in ("8", "8x", "8x8x8x8", "0x8", "8x-8", "8x8x99999999999999999999", "x8x8"):
+            self.assertIn("--shape takes", bench(f"fft --shape {shape}").stderr)
+        for arguments in ("fft,send", "fft,reshape", "fft --type int8", "send --shape 2x2"):
+            self.assertEqual(bench(arguments).returncode, 2)
+
     def test_in_place(self) -> None:
         printed = report(f"{COLLECTIVES} -n 3 --in-place --sizes 3K")
         self.assert_rows(printed, COLLECTIVES, [3072])

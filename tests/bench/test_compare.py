@@ -14,6 +14,7 @@ from support import FERRY, QUICK, SIMULATED, run
 
 SCRIPT = Path(__file__).parents[2] / "bench" / "compare.py"
 SMALL = "--gpu-ranks 2 --host-ranks 1 --small-sizes 64 --large-sizes 64K --host-sizes 64,1M"
+SMALL += " --shape 8x8x8 --host-shape 8x8x8"
 # Anything that prints the harness's JSON can be a peer.
 TWIN = f"Twin={shlex.quote(FERRY)} bench -n {{ranks}}"
 OUTCOME = r" \| (met|\*\*missed\*\*) \|\n"
@@ -32,12 +33,15 @@ class Compare(unittest.TestCase):
     def test_every_case_has_a_table_and_raw_results(self) -> None:
         done = self.compare("--mpi", TWIN, "--cuda-mpi", TWIN, "--nccl-sizes", "64")
         self.assertEqual(done.returncode, 0, done.stdout + done.stderr)
-        self.assertEqual(done.stdout.count("### "), 7)
+        self.assertEqual(done.stdout.count("### "), 9)
         self.assertIn("The mpi case was left out", done.stdout)
         self.assertRegex(done.stdout, r"\| time-sliced \| 64 B \| [\d.,]+ \| - ")
         self.assertRegex(done.stdout, r"\| 2 \| 64 B( \| [\d.,e+-]+){4} \| 10" + OUTCOME)
         self.assertRegex(done.stdout, r"\| 2 \| alltoall \| 64 KiB( \| [\d.,]+){3}" + OUTCOME)
         self.assertRegex(done.stdout, r"\| 2 \| host-mailbox( \| [\d.,]+){4}" + OUTCOME)
+        self.assertRegex(
+            done.stdout, r"\| fft \| 2 \| through host \|.* pinned copies .*" + OUTCOME
+        )
         raw = json.loads((self.out / "through-host-ferry-2-host-mailbox.json").read_text())
         self.assertEqual(raw["path"], "host-mailbox")
 

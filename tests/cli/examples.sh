@@ -48,6 +48,11 @@ gpu_reshape_through_host_memory() {
     contains out "correct. Path: host-mailbox"
 }
 
+any_poisson() {
+    expect 0 "$ferry" run -n 3 "$examples/poisson"
+    contains out "in $memory memory: correct"
+}
+
 any_one_thread() {
     for gpus in 1 4; do
         SIM_GPUS=$gpus expect 0 "$examples/one_thread"

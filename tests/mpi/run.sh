@@ -277,4 +277,14 @@ any_nvshmem() {
     same "$(grep -c '^correct$' out)" 2
 }
 
+any_cufftmp() {
+    local setup setups=(FERRY_PATH=auto)
+    [[ $backend == gpu ]] || setups+=(SIM_PEER=none)
+    for setup in "${setups[@]}"; do
+        plain 3 env SIM_GPUS=2 "$setup" "$programs/cufftmp"
+        same "$(grep -c '^correct$' out)" 3
+        contains err "cufftMpMakeReshape: the input boxes of ranks 0 and 1 overlap"
+    done
+}
+
 run_cases

@@ -1,13 +1,21 @@
 # The simulated CUDA driver. Tests select it by putting this build folder on LD_LIBRARY_PATH.
 add_library(sim_cuda SHARED
   access.c address.c backing.c call.c capture.c context.c copy.c emulation.c event.c flag.c gpu.c
-  graph.c heap_kernel.cu ipc.c memory.c module.c pointer.c queue.c stream.c switches.c threads.c vmm.c)
+  graph.c heap_kernel.cu ipc.c memory.c module.c pointer.c queue.c stream.c switches.c threads.c
+  transform.c vmm.c)
 set_source_files_properties(heap_kernel.cu PROPERTIES LANGUAGE CXX)
-target_link_libraries(sim_cuda PRIVATE ferry_lower)
+target_include_directories(sim_cuda PRIVATE ..)
+target_link_libraries(sim_cuda PRIVATE ferry_lower m)
 # It exports nothing of Ferry's, and its threads outlive any dlclose.
 target_link_options(sim_cuda PRIVATE LINKER:--exclude-libs,ALL LINKER:-z,nodelete)
 set_target_properties(sim_cuda PROPERTIES
   OUTPUT_NAME cuda SUFFIX .so.1 LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+
+add_library(sim_cufft SHARED cufft.c)
+target_include_directories(sim_cufft PRIVATE ${PROJECT_SOURCE_DIR}/include ${PROJECT_SOURCE_DIR}/src)
+target_link_libraries(sim_cufft PRIVATE sim_cuda Threads::Threads)
+set_target_properties(sim_cufft PROPERTIES
+  OUTPUT_NAME cufft SUFFIX .so.12 LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 
 add_executable(sim_test sim_test.c)
 target_include_directories(sim_test PRIVATE ${PROJECT_SOURCE_DIR}/include ${PROJECT_SOURCE_DIR}/src)

@@ -8,8 +8,10 @@
 #include "device/heap_args.h"
 #include "device/kernel_args.h"
 #include "device/pack.h"
+#include "device/strided.h"
 #include "flag.h"
 #include "threads.h"
+#include "transform.h"
 
 enum {
     SPIN_SLICE = 1000000
@@ -130,6 +132,35 @@ static void run_pack(cu_context context, ferry_type type, const void *parameters
             memcpy(packed.data + at, spread.data, length);
         at += length;
     }
+}
+
+static void run_strided_task(cu_context context, const struct strided_task *task)
+{
+    for (uint64_t done = 0; done < task->copy.bytes && !context->error;) {
+        struct strided_rows rows = strided_rows_at(&task->copy, done);
+        uint64_t from = task->from + rows.from_offset;
+        uint64_t to = task->to + rows.to_offset;
+        struct view source, target;
+        if (!REQUIRE(context, (from | to | rows.row_bytes) % task->word_bytes == 0) ||
+            !access_or_fault(context, "a strided source", from, rows.row_bytes, ACCESS_READ,
+                             &source) ||
+            !access_or_fault(context, "a strided target", to, rows.row_bytes, ACCESS_WRITE,
+                             &target))
+            return;
+        if (!target.loses_writes)
+            memcpy(target.data, source.data, rows.row_bytes);
+        done += rows.row_bytes;
+    }
+}
+
+static void run_strided(cu_context context, ferry_type type, const void *parameters)
+{
+    (void)type;
+    const struct strided_args *args = parameters;
+    if (!REQUIRE(context, args->task_count <= STRIDED_MAX_TASKS) || is_set(context, args->halted))
+        return;
+    for (uint64_t i = args->task_count; i > 0; i--)
+        run_strided_task(context, &args->tasks[i - 1]);
 }
 
 static void run_copy(cu_context context, ferry_type type, const void *parameters)
@@ -306,9 +337,11 @@ bool emulation_find(const char *name, struct emulation *emulation)
         {"ferry_flags", run_flags, {sizeof(struct flags_args)}},
         {"ferry_heap_job", run_heap, {sizeof(struct heap_args)}},
         {"ferry_pack", run_pack, {sizeof(struct pack_args)}},
+        {"ferry_strided", run_strided, {sizeof(struct strided_args)}},
         {"ferry_transfers_load", run_load, {sizeof(struct load_args)}},
         {"ferry_transfers_poll", run_poll, {sizeof(struct poll_args)}},
         {"test_nothing", run_test_nothing, {0}},
+        {"test_transform", transform_run, {sizeof(struct transform_args)}},
         {"test_fault", run_test_fault, {0}},
         {"test_spin", run_test_spin, {sizeof(uint64_t)}},
         {"test_add", run_test_add, {sizeof(uint64_t), sizeof(uint64_t), sizeof(float)}}};

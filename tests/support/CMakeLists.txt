@@ -1,4 +1,4 @@
-add_library(test_support STATIC buffer.c call.c check.c gpu.c job.c lending.c paths.c reference.c
+add_library(test_support STATIC boxes.c buffer.c call.c check.c gpu.c job.c lending.c paths.c reference.c
                                 sequence.c spread.c suite.c system.c trial.c)
 # Only the driver's declarations come from src. Linking ferry_lower would bring a second
 # ferry_last_error, which would hide the library's.
