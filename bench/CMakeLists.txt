@@ -22,7 +22,7 @@ find_library(FFTW_MPI fftw3f_mpi)
 find_path(FFTW_HEADERS fftw3.h)
 if(FFTW_MPI AND FFTW_HEADERS AND openmpi IN_LIST mpi_families)
   add_executable(fftw-bench fftw_bench.c ${PROJECT_SOURCE_DIR}/cli/lower_error.c)
-  target_link_libraries(fftw-bench PRIVATE ferry bench_harness ${FFTW_MPI} fftw3f mpi_openmpi m)
+  target_link_libraries(fftw-bench PRIVATE bench_harness ferry ${FFTW_MPI} fftw3f mpi_openmpi m)
 endif()
 
 add_nvcc_program(nvshmem-bench ${CMAKE_CURRENT_SOURCE_DIR}/nvshmem_bench.cu -O2 -lnvshmem_host

@@ -5,35 +5,53 @@
 #include "device/relay.cuh"
 #include "device/strided.h"
 
+template <typename Index> struct Cursor {
+    uint64_t from, to;
+    Index left; /* words of its run, with this one */
+};
+
 /* Divisions in 64 bits would cost more than the memory does, so Index is narrow where it can be. */
-template <typename Word, typename Index> DEVICE_FUNCTION void move_words(const strided_task &task)
+template <typename Word, typename Index>
+DEVICE_FUNCTION Cursor<Index> locate(const strided_task &task, Index word)
 {
     const strided &copy = task.copy;
     Index run_words = (Index)(copy.run_bytes / sizeof(Word));
-    Index end = (Index)((copy.first + copy.bytes) / sizeof(Word));
-    Index first = (Index)(copy.first / sizeof(Word)) +
+    Index run = word / run_words;
+    Index row = run / (Index)copy.counts[0];
+    Index plane = row / (Index)copy.counts[1];
+    word -= run * run_words;
+    run -= row * (Index)copy.counts[0];
+    row -= plane * (Index)copy.counts[1];
+    uint64_t skipped = (uint64_t)word * sizeof(Word);
+    return {task.from + skipped + run * copy.from_strides[0] + row * copy.from_strides[1] +
+                plane * copy.from_strides[2],
+            task.to + skipped + run * copy.to_strides[0] + row * copy.to_strides[1] +
+                plane * copy.to_strides[2],
+            run_words - word};
+}
+
+template <typename Word, typename Index> DEVICE_FUNCTION void move_words(const strided_task &task)
+{
+    constexpr unsigned STEP = GRID_COMBINE_THREADS;
+    Index end = (Index)((task.copy.first + task.copy.bytes) / sizeof(Word));
+    Index first = (Index)(task.copy.first / sizeof(Word)) +
                   (Index)blockIdx.x * GRID_STRIDED_BLOCK_WORDS + threadIdx.x;
     Word words[GRID_STRIDED_ROWS];
     uint64_t targets[GRID_STRIDED_ROWS];
+    Cursor<Index> at = {0, 0, 0};
 #pragma unroll
     for (int i = 0; i < GRID_STRIDED_ROWS; i++) {
-        Index word = first + i * GRID_COMBINE_THREADS;
-        Index run = word / run_words;
-        Index row = run / (Index)copy.counts[0];
-        Index plane = row / (Index)copy.counts[1];
-        uint64_t skipped = (uint64_t)(word - run * run_words) * sizeof(Word);
-        run -= row * (Index)copy.counts[0];
-        row -= plane * (Index)copy.counts[1];
-        targets[i] = task.to + skipped + run * copy.to_strides[0] + row * copy.to_strides[1] +
-                     plane * copy.to_strides[2];
-        if (word < end)
-            words[i] =
-                __ldcg((const Word *)(task.from + skipped + run * copy.from_strides[0] +
-                                      row * copy.from_strides[1] + plane * copy.from_strides[2]));
+        if (at.left > STEP)
+            at = {at.from + STEP * sizeof(Word), at.to + STEP * sizeof(Word), at.left - STEP};
+        else
+            at = locate<Word>(task, (Index)(first + i * STEP));
+        targets[i] = at.to;
+        if (first + i * STEP < end)
+            words[i] = __ldcg((const Word *)at.from);
     }
 #pragma unroll
     for (int i = 0; i < GRID_STRIDED_ROWS; i++)
-        if (first + i * GRID_COMBINE_THREADS < end)
+        if (first + i * STEP < end)
             *(Word *)targets[i] = words[i];
 }
 

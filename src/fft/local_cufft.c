@@ -95,7 +95,9 @@ static ferry_status make(struct local *local)
 static ferry_status run(struct local *local, const struct local_call *call)
 {
     TRY(check(cufft.set_stream(local->handle, call->stream), "take the stream"));
-    TRY(check(cufft.set_work(local->handle, call->work), "take its work area"));
+    /* An empty area's address may be that of the input, and cuFFT then fails. */
+    if (local->work_bytes)
+        TRY(check(cufft.set_work(local->handle, call->work), "take its work area"));
     return check(cufft.run(local->handle, call->from, call->to, call->sign), "queue a transform");
 }
 

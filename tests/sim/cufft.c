@@ -60,7 +60,8 @@ DEFINE(cufftSetWorkArea, int handle, void *work)
 {
     FIND_PLAN;
     plan->args.work = (cu_address)work;
-    return 0;
+    /* cuFFT compares even an area that it does not need with its operands. */
+    return plan->args.work_bytes ? 0 : INVALID_VALUE;
 }
 
 DEFINE(cufftSetStream, int handle, cu_stream stream)
