@@ -105,6 +105,16 @@ host_nvshmem_home() {
     done
 }
 
+host_cufftmp_home() {
+    install_ferry
+    home=$(echo "$PWD"/prefix/lib*/ferry)
+    read -ra flags <<<"${CFLAGS:-} -L$home/lib -Wl,-rpath,$home/lib"
+    expect 0 test -f "$home/include/cufftMp.h"
+    echo 'int cufftMpCreateReshape(void **); int main(void) { void *p; return cufftMpCreateReshape(&p); }' >app.c
+    expect 0 "${CC:-cc}" -o app app.c "${flags[@]}" -lcufftMp
+    ASAN_OPTIONS=detect_leaks=0 expect 0 ./app
+}
+
 host_only_the_product_is_installed() {
     install_ferry
     same "$(ls prefix/bin)" ferry
