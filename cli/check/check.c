@@ -110,7 +110,7 @@ int check_main(int argc, char **argv)
     struct options options = {0};
     struct placement placement = {.size = 1};
     int status = parse(argc, argv, &options);
-    if (status >= 0)
+    if (status >= 0 || !options.launch.argv)
         return status;
     if ((options.launch.ranks ? secret_create(&placement.secret) : launcher_place(&placement)) !=
         FERRY_OK) {

@@ -37,7 +37,7 @@ void regions_add(struct checked_process *process, const struct event *region,
 {
     struct space *space = space_of(region->object, (uint64_t)region->rank);
     space->is_symmetric = true;
-    space->owner = region->rank;
+    space->owner = (uint8_t)region->rank;
     space->bytes = region->bytes;
     space->made_at = site;
     struct region *made = must_allocate(sizeof *made);

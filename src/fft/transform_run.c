@@ -209,7 +209,9 @@ ferry_status ferry_fft_run(ferry_fft *fft, ferry_fft_direction direction, const 
                            void *to, ferry_stream stream)
 {
     const void *site = arguments_take_site(__builtin_return_address(0));
-    TRY(agreement_may_call(__func__, fft ? fft->agreement.comm : NULL));
+    if (!fft)
+        return agreement_may_call(__func__, NULL);
+    TRY(agreement_may_call(__func__, fft->agreement.comm));
     TRY(comm_failure(fft->agreement.comm));
     /* A rank with an empty box would otherwise block, having neither memory nor a stream. */
     struct run run = {fft,

@@ -139,7 +139,7 @@ ferry_status ferry_team_allreduce_async(ferry_heap *heap, int team, const void *
         return ferry_allreduce(send, recv, count, type, op, call.comm, stream);
     }
     struct heap_args job = {
-        .op = (unsigned)op, .type = type, .strides = {count, ferry_type_size(type)}};
+        .op = (unsigned)op, .type = type, .strides = {count, ferry_type_size(type), 1, 1}};
     char *from = NULL;
     if (!send || !recv)
         return error_set(FERRY_ERR_ARGUMENT, "ferry_team_allreduce_async: a buffer is NULL");

@@ -113,7 +113,7 @@ extern struct sanitizer sanitizer;
 
 /* patching.c */
 void patching_open_context(void *context);
-void patching_add_module(const struct sanitizer_module *module);
+void patching_add_module(const struct sanitizer_module *loaded);
 void patching_launch(const struct sanitizer_launch *launch);
 
 #endif

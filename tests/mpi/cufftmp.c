@@ -229,7 +229,9 @@ int main(int argc, char **argv)
     world = MPI_COMM_WORLD;
     MPI_Comm_rank(world, &rank);
     MPI_Comm_size(world, &size);
-    gpu_select(rank % gpu_start());
+    int gpus = gpu_start();
+    CHECK(gpus > 0);
+    gpu_select(rank % gpus);
     descriptors(&world, CUFFT_COMM_MPI);
     padded_real_rows();
     through_nccl();
