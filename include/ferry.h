@@ -17,8 +17,10 @@ extern "C" {
 
 #define FERRY_API __attribute__((visibility("default")))
 
-/* The most ranks that a communicator can have. */
+/* The most ranks that a communicator can have on one machine, or with a plan or a GPU heap. */
 #define FERRY_MAX_RANKS 64
+/* The most over all machines. */
+#define FERRY_MAX_JOB_RANKS 1024
 
 typedef enum ferry_status {
     FERRY_OK = 0,
@@ -79,7 +81,8 @@ typedef struct ferry_comm ferry_comm;
 /* A cudaStream_t or CUstream. */
 typedef struct CUstream_st *ferry_stream;
 
-/* Names a communicator that is yet to be made. It holds a secret: pass it only to the ranks. */
+/* Names a communicator that is yet to be made. It holds a secret: pass it only to the ranks. If
+ * they are on several machines, it must have been made on one of those. */
 typedef struct ferry_id {
     unsigned char bytes[128];
 } ferry_id;
@@ -91,7 +94,8 @@ enum {
 
 enum {
     FERRY_THROUGH_HOST = 1, /* as FERRY_PATH=host-mailbox, for this communicator */
-    FERRY_QUEUE_PINNED = 2  /* calls on pinned memory are queued, like those on device memory */
+    FERRY_QUEUE_PINNED = 2, /* calls on pinned memory are queued, like those on device memory */
+    FERRY_ONE_MACHINE = 4   /* all ranks are on this machine, so none is looked for elsewhere */
 };
 
 /* Start from FERRY_OPTIONS_INIT. A NULL pointer to options means the same. A split or shrunk
@@ -100,7 +104,7 @@ typedef struct ferry_options {
     size_t size; /* sizeof(ferry_options), so that the struct can grow */
     int device;  /* a CUDA device number, or a FERRY_DEVICE_* constant */
     unsigned flags;
-    const char *host;   /* any text. If ranks differ in it, GPU data goes through host memory */
+    const char *host;   /* any text. Ranks that differ in it act as on different machines */
     const void *memory; /* if it is on a GPU, the rank takes its context, and `device` is ignored */
 } ferry_options;
 /* clang-format off */
@@ -184,8 +188,12 @@ FERRY_API int ferry_comm_rank(const ferry_comm *comm);
 FERRY_API int ferry_comm_size(const ferry_comm *comm);
 FERRY_API int ferry_comm_device(const ferry_comm *comm);
 
-/* How collectives move device memory: "direct", "device-mailbox" or "host-mailbox"; or "cpu" if no
- * rank has a GPU. Calls in which every rank passes host memory always run on the CPUs. */
+/* The number of a rank's machine, counted from 0 in the order of their lowest ranks; or -1. */
+FERRY_API int ferry_comm_machine(const ferry_comm *comm, int rank);
+
+/* How collectives move device memory: "direct", "device-mailbox" or "host-mailbox"; "cpu" if no
+ * rank has a GPU; or "network" across machines. Calls in which every rank passes host memory always
+ * run on the CPUs. */
 FERRY_API const char *ferry_comm_path(const ferry_comm *comm);
 
 /* ---- Operators ---- */

@@ -20,7 +20,7 @@ typedef struct ferry_heap ferry_heap;
  * must outlive the heap, and the collective calls below count as calls on it. A forked child must
  * not touch the allocations, and its calls give FERRY_ERR_UNSUPPORTED. */
 FERRY_API ferry_status ferry_heap_create(ferry_comm *comm, ferry_heap **heap);
-/* Local. Other ranks may go on reaching this rank's copies. Accepts NULL. */
+/* Local. Other ranks of its machine may go on reaching this rank's copies. Accepts NULL. */
 FERRY_API void ferry_heap_destroy(ferry_heap *heap);
 
 /* ---- Allocation ----
@@ -51,7 +51,7 @@ FERRY_API ferry_status ferry_heap_size(ferry_heap *heap, const void *memory, siz
  * memory at all. */
 
 /* Where this process, or its kernels, can load and store `rank`'s copy of a range.
- * FERRY_ERR_UNSUPPORTED if that is GPU memory which cannot be mapped. */
+ * FERRY_ERR_UNSUPPORTED if that is on another machine, or GPU memory which cannot be mapped. */
 FERRY_API ferry_status ferry_heap_reach(ferry_heap *heap, const void *symmetric, size_t bytes,
                                         int rank, void **address);
 

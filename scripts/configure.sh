@@ -7,6 +7,8 @@ build=$1
 shift
 cd "$(dirname "$0")/.."
 scripts/packages.sh build
+# Without these Ferry still works on one machine.
+[[ $* == *-DFERRY_NETWORK=OFF* ]] || scripts/packages.sh network || true
 mkdir -p "$build"
 
 cached() {

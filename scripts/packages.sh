@@ -23,12 +23,18 @@ for group; do
         want cmake command -v cmake
         want binutils command -v addr2line
         ;;
+    network)
+        want pkg-config command -v pkg-config
+        want libucx-dev pkg-config ucx
+        want libpmix-dev pkg-config pmix
+        ;;
     nvcc) want g++ command -v g++ ;;
     pip) want python3-pip python3 -m pip --version ;;
     toolkit) want nvidia-cuda-toolkit test -x /usr/bin/nvcc ;;
     test)
         want pkg-config command -v pkg-config
         want jq command -v jq
+        want iproute2 command -v ip
         want python3 command -v python3
         want bsdutils command -v script
         want libfftw3-single3 has_library libfftw3f.so.3

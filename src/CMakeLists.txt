@@ -5,10 +5,29 @@ target_include_directories(ferry_lower PUBLIC ${PROJECT_SOURCE_DIR}/include ${CM
 target_link_libraries(ferry_lower PUBLIC Threads::Threads ${CMAKE_DL_LIBS})
 include(device/kernels.cmake)
 
-file(GLOB upper_sources CONFIGURE_DEPENDS boot/*.c link/*.c comm/*.c coll/*.c buffers/*.c
-                                          api/*.c heap/*.c fft/*.c)
+file(GLOB upper_sources CONFIGURE_DEPENDS boot/*.c link/*.c net/*.c comm/*.c coll/*.c wide/*.c
+                                          buffers/*.c api/*.c heap/*.c fft/*.c)
 add_library(ferry_upper OBJECT ${upper_sources} base/error.c)
 target_link_libraries(ferry_upper PUBLIC ferry_lower)
+
+# Only their headers are needed here. A job that spans machines loads them.
+option(FERRY_NETWORK "Use UCX and PMIx if their headers are there" ON)
+find_package(PkgConfig QUIET)
+if(FERRY_NETWORK AND PKG_CONFIG_FOUND)
+  pkg_check_modules(UCX QUIET ucx>=1.12)
+  pkg_check_modules(PMIX QUIET pmix>=3)
+endif()
+foreach(library UCX PMIX)
+  if(FERRY_NETWORK AND ${library}_FOUND)
+    target_compile_definitions(ferry_upper PRIVATE HAS_${library})
+    target_include_directories(ferry_upper SYSTEM PRIVATE ${${library}_INCLUDE_DIRS})
+  else()
+    message(STATUS "Building without ${library}: see docs/machines.md")
+  endif()
+endforeach()
+if(FERRY_NETWORK AND UCX_FOUND)
+  set(FERRY_HAS_UCX ON PARENT_SCOPE)
+endif()
 
 add_library(ferry SHARED $<TARGET_OBJECTS:ferry_upper>)
 add_library(ferry::ferry ALIAS ferry)

@@ -117,6 +117,10 @@ int check_main(int argc, char **argv)
         fprintf(stderr, "ferry: %s\n", lower_last_error());
         return LAUNCH_FAILED;
     }
+    if (placement.spread == SPREAD_MACHINES) {
+        fputs("ferry: check needs all ranks on one machine\n", stderr);
+        return LAUNCH_FAILED;
+    }
     char folder[64];
     snprintf(folder, sizeof folder, "/tmp/ferry-check-%016" PRIx64,
              secret_derive_text(placement.secret, "check").words[0]);

@@ -25,6 +25,12 @@ static void show_DURATION(struct setting_facts *facts, int64_t nanoseconds, cons
     REPORT_SET(facts->value, "%g%s", (double)nanoseconds / 1e9, nanoseconds ? "s" : "");
 }
 
+static void show_COUNT(struct setting_facts *facts, int64_t count, const char *choices)
+{
+    (void)choices;
+    REPORT_SET(facts->value, "%d", (int)count);
+}
+
 static void show_TEXT(struct setting_facts *facts, const char *text, const char *choices)
 {
     (void)choices;

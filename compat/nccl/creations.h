@@ -26,7 +26,7 @@ struct creation {
     char host[256];
 
     int color, key;
-    int excluded[FERRY_MAX_RANKS], excluded_count;
+    int excluded[FERRY_MAX_JOB_RANKS], excluded_count;
 
     ferry_comm *revived; /* stands in for a parent that was revoked */
     ferry_comm *made;

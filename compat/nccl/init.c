@@ -146,8 +146,8 @@ DEFINE(ncclResult_t, ncclCommSplit, ncclComm_t parent, int color, int key, ncclC
 DEFINE(ncclResult_t, ncclCommShrink, ncclComm_t parent, int *excluded, int excluded_count,
        ncclComm_t *comm, ncclConfig_t *config, int flags)
 {
-    if (excluded_count < 0 || excluded_count > FERRY_MAX_RANKS || (excluded_count && !excluded) ||
-        flags & ~NCCL_SHRINK_ABORT)
+    if (excluded_count < 0 || excluded_count > FERRY_MAX_JOB_RANKS ||
+        (excluded_count && !excluded) || flags & ~NCCL_SHRINK_ABORT)
         return group_note(fail(ncclInvalidArgument,
                                "%s: %d ranks to exclude at %p, with flags %d, make no sense",
                                CALLED, excluded_count, (void *)excluded, flags));

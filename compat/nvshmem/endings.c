@@ -56,9 +56,14 @@ static void tell_all(int status)
     fflush(stdout);
     for (int pe = 0; verdict && pe < job.pes; pe++) {
         void *theirs = NULL;
+        int word = MUST_END | (status & (MUST_END - 1));
         if (ferry_heap_reach(host_heap, (void *)verdict, 1, pe, &theirs) == FERRY_OK)
-            atomic_compare_exchange_strong((_Atomic int *)theirs, &(int){0},
-                                           MUST_END | (status & (MUST_END - 1)));
+            atomic_compare_exchange_strong((_Atomic int *)theirs, &(int){0}, word);
+        else
+            ferry_atomic(
+                host_heap, (void *)verdict,
+                &(ferry_update){FERRY_ATOMIC_COMPARE_SWAP, FERRY_INT32, &word, &(int){0}, NULL},
+                pe);
     }
     if (job.world) {
         ferry_comm_abort(job.world);

@@ -2,6 +2,7 @@
 #include <sched.h>
 
 #include "front.h"
+#include "neighbours.h"
 
 enum {
     PREDEFINED_TEAMS = NVSHMEMX_TEAM_SAME_MYPE_NODE + 1
@@ -22,23 +23,36 @@ void teams_start(void)
 {
     for (int team = 0; team < PREDEFINED_TEAMS; team++)
         teams[team] = (struct team){.pes = {0, 1, job.pes}};
-    teams[NVSHMEMX_TEAM_SAME_MYPE_NODE].pes = (struct progression){job.pe, 1, 1};
+    teams[NVSHMEMX_TEAM_NODE].pes = find_neighbours(job.meeting, false);
+    teams[NVSHMEM_TEAM_SHARED].pes = teams[NVSHMEMX_TEAM_NODE].pes;
+    teams[NVSHMEMX_TEAM_SAME_MYPE_NODE].pes = find_neighbours(job.meeting, true);
+}
+
+static bool spans_machines(void)
+{
+    return teams[NVSHMEMX_TEAM_NODE].pes.size < job.pes;
 }
 
 /* On one machine each predefined team is all PEs or this one, and two communicators serve them. */
 void teams_bind(const char *name)
 {
-    struct team *alone = &teams[NVSHMEMX_TEAM_SAME_MYPE_NODE];
+    struct team *shared = &teams[NVSHMEM_TEAM_SHARED];
     teams[NVSHMEM_TEAM_WORLD].comm = teams[NVSHMEMX_TEAM_NODE].comm = job.world;
-    job_check(name, ferry_comm_split(job.world, job.pe, 0, &alone->comm));
-    teams[NVSHMEM_TEAM_SHARED] = job.view.queues_data ? *alone : teams[NVSHMEM_TEAM_WORLD];
+    if (job.view.queues_data)
+        shared->pes = (struct progression){job.pe, 1, 1};
+    for (int team = spans_machines() ? NVSHMEM_TEAM_SHARED : NVSHMEMX_TEAM_SAME_MYPE_NODE;
+         team < PREDEFINED_TEAMS; team++)
+        job_check(name, ferry_comm_split(job.world, teams[team].pes.start, 0, &teams[team].comm));
+    if (!spans_machines())
+        shared->comm = job.view.queues_data ? teams[NVSHMEMX_TEAM_SAME_MYPE_NODE].comm : job.world;
     for (int team = 1; team < PREDEFINED_TEAMS; team++)
         job_check(name, ferry_team_create(job.heap, teams[team].comm, &(int){0}));
 }
 
 void teams_finish(void)
 {
-    for (int team = NVSHMEMX_TEAM_SAME_MYPE_NODE; team < FERRY_MAX_TEAMS; team++) {
+    for (int team = spans_machines() ? NVSHMEM_TEAM_SHARED : NVSHMEMX_TEAM_SAME_MYPE_NODE;
+         team < FERRY_MAX_TEAMS; team++) {
         ferry_comm_destroy(teams[team].comm);
         teams[team] = (struct team){0};
     }

@@ -86,7 +86,7 @@ static void fcollect(const struct collective *call)
 static void collect(const struct collective *call)
 {
     size_t own = bytes_of(call);
-    size_t counts[FERRY_MAX_RANKS];
+    size_t counts[FERRY_MAX_JOB_RANKS];
     fcollect(&(struct collective){call->site, call->team, counts, &own, 1, sizeof own});
     size_t total = 0;
     for (int pe = 0; pe < call->team->pes.size; pe++)

@@ -30,9 +30,10 @@ struct shmem_ctx {
 struct desk {
     sem_t must_exit;
     int exit_status;
+    uint32_t far_verdict; /* from another machine: MUST_END and the status */
     /* From each PE, for an active set that it leads: it writes the id, and then sets the flag. */
-    uint64_t has_invited[FERRY_MAX_RANKS];
-    ferry_id invitations[FERRY_MAX_RANKS];
+    uint64_t has_invited[FERRY_MAX_JOB_RANKS];
+    ferry_id invitations[FERRY_MAX_JOB_RANKS];
 };
 
 struct job {

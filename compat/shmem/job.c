@@ -6,6 +6,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <time.h>
 #include <unistd.h>
 
 #include "background.h"
@@ -17,12 +18,41 @@ static pthread_t listener;
 static pid_t process;
 static atomic_bool is_finishing, is_exiting;
 
+enum {
+    MUST_END = 1 << 8,
+    LOOK_NANOSECONDS = 10000000
+};
+
+static void tell_other_machines(int status)
+{
+    uint32_t verdict = MUST_END | (status & (MUST_END - 1));
+    ferry_update update = {FERRY_ATOMIC_COMPARE_SWAP, FERRY_UINT32, &verdict, &(uint32_t){0}, NULL};
+    for (int pe = 0; job.desk && pe < job.pes; pe++)
+        if (!pshmem_ptr(job.desk, pe))
+            ferry_atomic(job.heap, &job.desk->far_verdict, &update, pe);
+}
+
+/* No semaphore reaches another machine. All are told before this PE goes, or some would take its
+ * going for a failure. */
+static void look_at_far_verdict(void)
+{
+    uint32_t verdict = job.desk ? __atomic_load_n(&job.desk->far_verdict, __ATOMIC_ACQUIRE) : 0;
+    if (!verdict || is_exiting)
+        return;
+    fflush(stdout);
+    tell_other_machines((int)verdict);
+    _exit((int)verdict & (MUST_END - 1));
+}
+
 /* The other PEs may be anywhere in their own code, so each has a thread that waits for this. */
 static void *listen_for_exit(void *unused)
 {
     (void)unused;
-    while (sem_wait(&job.desk->must_exit) != 0)
-        continue;
+    bool is_wide = strcmp(ferry_comm_path(SHMEM_TEAM_WORLD->comm), "network") == 0;
+    while ((is_wide ? sem_trywait : sem_wait)(&job.desk->must_exit) != 0) {
+        look_at_far_verdict();
+        nanosleep(&(struct timespec){.tv_nsec = LOOK_NANOSECONDS}, NULL);
+    }
     if (is_finishing)
         return NULL;
     fflush(stdout);
@@ -33,6 +63,7 @@ static _Noreturn void end_job(int status)
 {
     is_exiting = true;
     fflush(stdout);
+    tell_other_machines(status);
     for (int pe = 0; job.desk && pe < job.pes; pe++) {
         void *desk = NULL;
         if (pe != job.pe && ferry_heap_reach(job.heap, job.desk, 1, pe, &desk) == FERRY_OK) {
@@ -50,6 +81,7 @@ void job_fail(struct site site, const char *format, ...)
     va_start(arguments, format);
     vsnprintf(cause, sizeof cause, format, arguments);
     va_end(arguments);
+    look_at_far_verdict();
     if (job.pe < 0)
         dprintf(STDERR_FILENO, "ferry: %s: %s\n", site.name, cause);
     else
@@ -200,7 +232,7 @@ DEFINE(void *, ptr, const void *dest, int pe)
 
 DEFINE(int, addr_accessible, const void *addr, int pe)
 {
-    return pshmem_ptr(addr, pe) != NULL;
+    return pshmem_pe_accessible(pe) && pshmem_ptr(addr, job.pe);
 }
 
 DEFINE(void, info_get_version, int *major, int *minor)

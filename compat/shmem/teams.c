@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "front.h"
+#include "neighbours.h"
 
 struct shmem_team shmem_team_world_, shmem_team_shared_;
 struct shmem_ctx shmem_ctx_default_ = {.team = SHMEM_TEAM_WORLD};
@@ -15,8 +16,9 @@ static struct shmem_ctx *contexts;
 void teams_start(struct site site, ferry_comm *world)
 {
     shmem_team_world_ = (struct shmem_team){.comm = world, .pes = {0, 1, job.pes}};
-    shmem_team_shared_ = shmem_team_world_;
-    job_check(site, ferry_comm_split(world, 0, 0, &shmem_team_shared_.comm));
+    shmem_team_shared_ = (struct shmem_team){.pes = find_neighbours(world, false)};
+    job_check(site,
+              ferry_comm_split(world, shmem_team_shared_.pes.start, 0, &shmem_team_shared_.comm));
 }
 
 static void destroy_all(struct shmem_team **list)

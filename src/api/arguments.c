@@ -209,7 +209,7 @@ ferry_status arguments_check(const struct arguments *arguments, struct request *
     request->signature = (struct signature){.count = arguments->count,
                                             .operation = arguments->operation,
                                             .type = (uint8_t)arguments->type,
-                                            .root = is_collective ? (uint8_t)arguments->root : 0};
+                                            .root = is_collective ? (uint32_t)arguments->root : 0};
     request->site = (uint64_t)arguments->site;
     request->peer = arguments->root;
     request->send.place = place_on_host(arguments->send);
@@ -222,13 +222,14 @@ ferry_status arguments_check(const struct arguments *arguments, struct request *
 
     if (!ferry_type_size(arguments->type))
         return refuse("there is no type %d", (int)arguments->type);
-    if (arguments->root < 0 || arguments->root >= comm->size)
+    if (arguments->root < 0 || arguments->root >= comm->all_ranks)
         return refuse("%s %d is out of range: the communicator has %d ranks, 0 to %d",
-                      is_collective ? "root" : "peer", arguments->root, comm->size, comm->size - 1);
+                      is_collective ? "root" : "peer", arguments->root, comm->all_ranks,
+                      comm->all_ranks - 1);
     struct shape shape = {.traits = &operation_traits[arguments->operation],
-                          .rank = comm->rank,
-                          .size = comm->size,
-                          .root = request->signature.root};
+                          .rank = comm->own_rank,
+                          .size = comm->all_ranks,
+                          .root = (int)request->signature.root};
     if (shape.traits->reduces)
         TRY(check_operator(arguments, request));
     TRY(measure(arguments, &shape, request, blocks));

@@ -31,11 +31,14 @@ const void *arguments_take_site(const void *own);
 /* Checks the call, and runs it or adds it to the open group. */
 ferry_status arguments_submit(const struct arguments *arguments);
 
-/* Checks all but the kinds of memory. `blocks` has room for 2 * FERRY_MAX_RANKS. */
+/* Checks all but the kinds of memory. `blocks` has room for 2 * FERRY_MAX_JOB_RANKS. */
 ferry_status arguments_check(const struct arguments *arguments, struct request *request,
                              struct span *blocks);
 
 /* Then finds out where the buffers lie, and so whether the call is queued or blocks. */
 ferry_status arguments_locate(const struct arguments *arguments, struct request *request);
+
+/* Runs a collective, even while a group is open. */
+ferry_status request_run_alone(struct request *request);
 
 #endif

@@ -2,7 +2,7 @@
 #include "api/arguments.h"
 #include "api/group.h"
 #include "coll/collective.h"
-#include "coll/messages.h"
+#include "wide/wide.h"
 
 static ferry_status prepare(const struct arguments *arguments, struct request *request,
                             struct span *blocks)
@@ -16,7 +16,7 @@ static ferry_status prepare(const struct arguments *arguments, struct request *r
     if (status == FERRY_OK)
         status = arguments_locate(arguments, request);
     if (status == FERRY_ERR_ARGUMENT)
-        return error_set(status, "rank %d: %s: %s", comm->rank, name, ferry_last_error());
+        return error_set(status, "rank %d: %s: %s", comm->own_rank, name, ferry_last_error());
     return status == FERRY_OK
                ? FERRY_OK
                : comm_fail(comm, error_set(status, "%s: %s", name, ferry_last_error()));
@@ -25,15 +25,22 @@ static ferry_status prepare(const struct arguments *arguments, struct request *r
 ferry_status arguments_submit(const struct arguments *arguments)
 {
     struct request request;
-    struct span blocks[2 * FERRY_MAX_RANKS];
+    struct span blocks[2 * FERRY_MAX_JOB_RANKS];
     ferry_status status = prepare(arguments, &request, blocks);
     if (group_is_open())
         return group_note(status == FERRY_OK ? group_add_request(&request) : status);
     TRY(status);
     if (!operation_is_collective(arguments->operation))
-        return messages_run(&(struct message){.request = &request}, 1, false);
+        return wide_run_messages(&(struct message){.request = &request}, 1, false);
+    return request_run_alone(&request);
+}
+
+ferry_status request_run_alone(struct request *request)
+{
+    if (request->comm->wide)
+        return wide_run_collective(&request, 1);
     struct collective call;
-    call.request = &request;
+    call.request = request;
     return collectives_run(&call, 1, false);
 }
 

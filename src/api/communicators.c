@@ -7,6 +7,7 @@
 #include "base/settings.h"
 #include "buffers/errands.h"
 #include "ferry_buffers.h"
+#include "wide/wide.h"
 
 #define refuse(format, ...) error_set(FERRY_ERR_ARGUMENT, "%s: " format, __func__, __VA_ARGS__)
 #define REQUIRE(pointer)                                                                           \
@@ -20,13 +21,36 @@ static ferry_status submit(const struct creation *creation)
     return group_is_open() ? group_note(group_add_creation(creation)) : creations_run(creation, 1);
 }
 
-static ferry_status check_size(int size)
+static ferry_status check_size(int size, enum spread spread)
 {
+    bool is_local = spread == SPREAD_ONE_MACHINE;
     if (size < 1)
         return error_set(FERRY_ERR_ARGUMENT, "a communicator cannot have size %d", size);
-    if (size > FERRY_MAX_RANKS)
-        return error_set(FERRY_ERR_LIMIT, "a communicator can have at most %d ranks, not %d",
-                         FERRY_MAX_RANKS, size);
+    if (size > (is_local ? FERRY_MAX_RANKS : FERRY_MAX_JOB_RANKS))
+        return error_set(
+            FERRY_ERR_LIMIT,
+            "a communicator can have at most %d ranks on one machine and %d in all, not %d",
+            FERRY_MAX_RANKS, FERRY_MAX_JOB_RANKS, size);
+    return FERRY_OK;
+}
+
+static ferry_status take_pose(const ferry_options *options, struct placement *placement)
+{
+    int64_t machines = settings()->machines;
+    if (options->flags & FERRY_ONE_MACHINE || machines == 1) {
+        placement->spread = SPREAD_ONE_MACHINE;
+        return FERRY_OK;
+    }
+    if (machines > 1 && placement->size > 0)
+        placement->pose = (uint64_t)(placement->rank * machines / placement->size);
+    else if (options->host && options->host[0])
+        placement->pose = secret_derive_text((struct secret){{0}}, options->host).words[0];
+    else
+        return FERRY_OK;
+    if (placement->spread == SPREAD_ONE_MACHINE)
+        TRY(contact_of_this_machine(&placement->root));
+    if (placement->spread != SPREAD_MACHINES)
+        placement->spread = machines ? SPREAD_MACHINES : SPREAD_UNKNOWN;
     return FERRY_OK;
 }
 
@@ -39,11 +63,11 @@ static ferry_status read_options(const ferry_options *given, struct creation *cr
                          given->size);
     if (given)
         memcpy(&options, given, size_min(given->size, sizeof options));
-    if (options.flags & ~(unsigned)(FERRY_THROUGH_HOST | FERRY_QUEUE_PINNED))
+    if (options.flags & ~(unsigned)(FERRY_THROUGH_HOST | FERRY_QUEUE_PINNED | FERRY_ONE_MACHINE))
         return error_set(FERRY_ERR_ARGUMENT, "the options have unknown flags, %#x", options.flags);
     creation->wishes.flags = options.flags;
-    if (options.host)
-        creation->wishes.host = secret_derive_text((struct secret){{0}}, options.host).words[0];
+    TRY(take_pose(&options, &creation->placement));
+    TRY(check_size(creation->placement.size, creation->placement.spread));
     if (ferry_is_on_gpu(options.memory))
         return errand_find_gpu_near(options.memory, &creation->gpu);
     return gpu_for_device(options.device, &creation->gpu);
@@ -53,7 +77,7 @@ static ferry_status prepare_join(const struct placement *placement, const ferry_
                                  ferry_comm **comm, struct creation *creation)
 {
     TRY(settings_check());
-    TRY(check_size(placement->size));
+    TRY(check_size(placement->size, SPREAD_UNKNOWN));
     if (placement->rank < 0 || placement->rank >= placement->size)
         return error_set(FERRY_ERR_ARGUMENT, "rank %d is out of range for a communicator of %d",
                          placement->rank, placement->size);
@@ -64,11 +88,11 @@ static ferry_status prepare_join(const struct placement *placement, const ferry_
 static ferry_status join(const struct placement *placement, const ferry_options *options,
                          ferry_comm **comm)
 {
-    struct creation creation;
+    struct creation creation = {.placement = *placement};
     ferry_status status = prepare_join(placement, options, comm, &creation);
     /* The others would otherwise wait for this rank until their deadline, and not learn why. */
     if (status == FERRY_ERR_CUDA && !group_is_open())
-        meeting_send_regrets(placement, status);
+        meeting_send_regrets(&creation.placement, status);
     TRY(group_note(status));
     return submit(&creation);
 }
@@ -78,6 +102,8 @@ ferry_status ferry_comm_init(const ferry_options *options, ferry_comm **comm)
     REQUIRE(comm);
     struct placement placement;
     TRY(group_note(launcher_place(&placement)));
+    if (placement.spread != SPREAD_ONE_MACHINE && placement.size > 1)
+        TRY(group_note(launcher_find_root(&placement)));
     return join(&placement, options, comm);
 }
 
@@ -86,17 +112,17 @@ ferry_status ferry_comm_init_rank(const ferry_id *id, int rank, int size,
 {
     REQUIRE(id);
     REQUIRE(comm);
-    struct placement placement = {.rank = rank, .size = size};
+    struct placement placement = {.rank = rank, .size = size, .spread = SPREAD_UNKNOWN};
     /* A rank alone meets nobody, so any id will do. */
     TRY(group_note(size == 1 ? secret_create(&placement.secret)
-                             : secret_from_id(id, &placement.secret)));
+                             : id_read(id, &placement.secret, &placement.root)));
     return join(&placement, options, comm);
 }
 
 ferry_status ferry_comm_init_all(int size, const int *devices, ferry_comm **comms)
 {
     REQUIRE(comms);
-    TRY(check_size(size));
+    TRY(check_size(size, SPREAD_ONE_MACHINE));
     struct placement placement = {.size = size};
     TRY(secret_create(&placement.secret));
     struct creation creations[FERRY_MAX_RANKS];
@@ -140,11 +166,11 @@ ferry_status ferry_comm_shrink(ferry_comm *parent, const int *excluded, int excl
                                 .aborts = flag_load(&parent->aborts)};
     for (int i = 0; i < excluded_count; i++) {
         REQUIRE(excluded);
-        if (excluded[i] < 0 || excluded[i] >= parent->size || excluded[i] == parent->rank)
+        if (excluded[i] < 0 || excluded[i] >= parent->all_ranks || excluded[i] == parent->own_rank)
             return group_note(refuse("rank %d of %d cannot exclude rank %d. Only ranks that stay "
                                      "call, and they name the others.",
-                                     parent->rank, parent->size, excluded[i]));
-        creation.excluded |= rank_bit(excluded[i]);
+                                     parent->own_rank, parent->all_ranks, excluded[i]));
+        creation.is_excluded[excluded[i]] = true;
     }
     return submit(&creation);
 }
@@ -154,8 +180,8 @@ ferry_status ferry_comm_destroy(ferry_comm *comm)
     if (!comm)
         return FERRY_OK;
     if (group_forget(comm))
-        group_note(
-            refuse("rank %d's communicator was destroyed before the end of its group", comm->rank));
+        group_note(refuse("rank %d's communicator was destroyed before the end of its group",
+                          comm->own_rank));
     return comm_destroy(comm);
 }
 
@@ -187,12 +213,12 @@ int ferry_comm_is_idle(ferry_comm *comm)
 
 int ferry_comm_rank(const ferry_comm *comm)
 {
-    return comm ? comm->rank : -1;
+    return comm ? comm->own_rank : -1;
 }
 
 int ferry_comm_size(const ferry_comm *comm)
 {
-    return comm ? comm->size : -1;
+    return comm ? comm->all_ranks : -1;
 }
 
 int ferry_comm_device(const ferry_comm *comm)
@@ -202,7 +228,12 @@ int ferry_comm_device(const ferry_comm *comm)
     return comm->links.runner.gpu ? comm->links.runner.gpu->device : FERRY_DEVICE_NONE;
 }
 
+int ferry_comm_machine(const ferry_comm *comm, int rank)
+{
+    return comm && rank >= 0 && rank < comm->all_ranks ? wide_machine_of(comm, rank) : -1;
+}
+
 const char *ferry_comm_path(const ferry_comm *comm)
 {
-    return comm ? links_path_name(comm->links.path) : "";
+    return !comm ? "" : comm->wide ? "network" : links_path_name(comm->links.path);
 }

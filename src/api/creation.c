@@ -5,8 +5,8 @@
 #include <string.h>
 
 #include "api/arguments.h"
-#include "coll/collective.h"
 #include "comm/watchdog.h"
+#include "wide/wide.h"
 
 struct job {
     const struct creation *creation;
@@ -33,51 +33,95 @@ static ferry_status gather_ballots(const struct creation *creation, struct ballo
                                   .type = FERRY_UINT8,
                                   .site = creation->site};
     struct request request;
+    TRY(comm_failure(creation->parent));
     TRY(arguments_check(&arguments, &request, NULL));
     TRY(arguments_locate(&arguments, &request));
-    struct collective call;
-    call.request = &request;
-    return collectives_run(&call, 1, false);
+    return request_run_alone(&request);
+}
+
+static ferry_status join(const struct placement *placement, struct gpu *gpu, struct wishes wishes,
+                         struct ancestry ancestry, ferry_comm **comm)
+{
+    TRY(comm_create(placement, gpu, wishes, ancestry, &wide_hooks, comm));
+    ferry_status status = (*comm)->wide ? wide_finish_joining(*comm) : FERRY_OK;
+    if (status == FERRY_OK)
+        return FERRY_OK;
+    comm_fail(*comm, status);
+    status = comm_destroy(*comm);
+    *comm = NULL;
+    return status;
+}
+
+/* Its machines meet at that of its lowest rank in the parent. */
+static ferry_status join_offspring(const struct creation *creation, struct placement placement,
+                                   const bool *is_member, ferry_comm **comm)
+{
+    ferry_comm *parent = creation->parent;
+    int first = -1;
+    placement.pose = parent->pose;
+    for (int rank = 0; parent->wide && rank < parent->all_ranks; rank++) {
+        first = first < 0 && is_member[rank] ? rank : first;
+        if (is_member[rank] && wide_machine_of(parent, rank) != wide_machine_of(parent, first))
+            placement.spread = SPREAD_MACHINES;
+    }
+    if (placement.spread == SPREAD_MACHINES)
+        placement.root = wide_contact_of(parent, first);
+    return join(&placement, creation->gpu, parent->links.wishes,
+                (struct ancestry){parent, is_member, creation->aborts}, comm);
 }
 
 static ferry_status split(const struct creation *creation, ferry_comm **comm)
 {
     ferry_comm *parent = creation->parent;
-    struct ballot ballots[FERRY_MAX_RANKS];
+    struct ballot ballots[FERRY_MAX_JOB_RANKS];
+    bool is_member[FERRY_MAX_JOB_RANKS];
     TRY(gather_ballots(creation, ballots));
+    uint64_t label[] = {CREATION_SPLIT, ++parent->occasions, (uint64_t)creation->color};
     if (creation->color == FERRY_NO_COLOR)
         return FERRY_OK;
-    uint64_t label[] = {CREATION_SPLIT, parent->posted, (uint64_t)creation->color};
     struct placement placement = {.secret = secret_derive(parent->secret, label, sizeof label)};
-    rank_set members = 0;
-    for (int rank = 0; rank < parent->size; rank++)
-        if (ballots[rank].color == creation->color) {
-            members |= rank_bit(rank);
+    for (int rank = 0; rank < parent->all_ranks; rank++)
+        if ((is_member[rank] = ballots[rank].color == creation->color)) {
             placement.size++;
             placement.rank += ballots[rank].key < creation->key ||
-                              (ballots[rank].key == creation->key && rank < parent->rank);
+                              (ballots[rank].key == creation->key && rank < parent->own_rank);
         }
-    return comm_create(&placement, creation->gpu, parent->links.wishes,
-                       (struct ancestry){parent, members, creation->aborts}, comm);
+    return join_offspring(creation, placement, is_member, comm);
 }
 
 /* Ranks may see deaths at different moments, so all take the view of the first to get here. */
+static struct secret find_survivors(ferry_comm *parent, bool *is_member)
+{
+    uint64_t *agreed = &parent->shared->survivors[parent->shrinks++];
+    flag_claim(agreed, ranks_below(parent->size) & ~watchdog_find_gone(parent));
+    uint64_t label[] = {CREATION_SHRINK, parent->shrinks, 0};
+    for (int rank = 0; rank < parent->size; rank++)
+        if ((is_member[rank] = is_member[rank] && flag_load(agreed) & rank_bit(rank)))
+            label[2] |= rank_bit(rank);
+    return secret_derive(parent->secret, label, sizeof label);
+}
+
 static ferry_status shrink(const struct creation *creation, ferry_comm **comm)
 {
     ferry_comm *parent = creation->parent;
+    bool is_member[FERRY_MAX_JOB_RANKS];
+    if (parent->is_inherited)
+        return comm_report_failure(parent);
     if (parent->shrinks == MAX_SHRINKS)
         return error_set(FERRY_ERR_LIMIT, "rank %d: a communicator can be shrunk at most %d times",
-                         parent->rank, MAX_SHRINKS);
-    rank_set present = ranks_below(parent->size) & ~watchdog_find_gone(parent);
-    uint64_t *agreed = &parent->shared->survivors[parent->shrinks++];
-    flag_claim(agreed, present);
-    rank_set members = flag_load(agreed) & ~creation->excluded;
-    uint64_t label[] = {CREATION_SHRINK, parent->shrinks, members};
-    struct placement placement = {ranks_count(members & ranks_below(parent->rank)),
-                                  ranks_count(members),
-                                  secret_derive(parent->secret, label, sizeof label)};
-    return comm_create(&placement, creation->gpu, parent->links.wishes,
-                       (struct ancestry){parent, members, creation->aborts}, comm);
+                         parent->own_rank, MAX_SHRINKS);
+    for (int rank = 0; rank < FERRY_MAX_JOB_RANKS; rank++)
+        is_member[rank] = !creation->is_excluded[rank];
+    struct placement placement = {
+        .secret = (parent->wide ? wide_find_survivors : find_survivors)(parent, is_member)};
+    for (int rank = 0; rank < parent->all_ranks; rank++) {
+        placement.size += is_member[rank];
+        placement.rank += is_member[rank] && rank < parent->own_rank;
+    }
+    TRY(join_offspring(creation, placement, is_member, comm));
+    if (parent->wide)
+        wide_note_shrunk(parent, is_member);
+    return FERRY_OK;
 }
 
 static ferry_status create(const struct creation *creation, ferry_comm **comm)
@@ -86,8 +130,7 @@ static ferry_status create(const struct creation *creation, ferry_comm **comm)
         return split(creation, comm);
     if (creation->kind == CREATION_SHRINK)
         return shrink(creation, comm);
-    return comm_create(&creation->placement, creation->gpu, creation->wishes, (struct ancestry){0},
-                       comm);
+    return join(&creation->placement, creation->gpu, creation->wishes, (struct ancestry){0}, comm);
 }
 
 ferry_status creations_skip(const struct creation *creations, size_t count, ferry_status status)

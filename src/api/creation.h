@@ -20,7 +20,7 @@ struct creation {
     ferry_comm *parent; /* of the others */
     uint64_t aborts;    /* of the parent, so far */
     int color, key;
-    rank_set excluded;
+    bool is_excluded[FERRY_MAX_JOB_RANKS];
     const void *site;
 };
 

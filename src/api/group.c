@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "coll/collective.h"
-#include "coll/messages.h"
+#include "wide/wide.h"
 
 struct group {
     int depth;
@@ -62,7 +62,7 @@ ferry_status group_add_request(const struct request *request)
     struct request *copy = &group->requests[group->request_count];
     *copy = *request;
     if (request->blocks) {
-        size_t bytes = 2 * (size_t)request->comm->size * sizeof *request->blocks;
+        size_t bytes = 2 * (size_t)request->comm->all_ranks * sizeof *request->blocks;
         copy->blocks = malloc(bytes);
         if (!copy->blocks)
             return comm_fail(request->comm, error_system("allocate memory"));
@@ -124,6 +124,24 @@ static ferry_status run_wave(struct request *first, const struct request *end,
     return status;
 }
 
+static ferry_status run_wide_wave(struct request *first, const struct request *end)
+{
+    struct request *wave[FERRY_MAX_JOB_RANKS] = {first};
+    bool is_in_wave[FERRY_MAX_JOB_RANKS] = {0};
+    uint64_t id = first->comm->id;
+    int count = 0;
+    for (struct request *request = first; request < end; request++)
+        if (is_waiting_collective(request) && request->comm->id == id &&
+            !is_in_wave[request->comm->own_rank]) {
+            is_in_wave[request->comm->own_rank] = true;
+            wave[count++] = request;
+        }
+    ferry_status status = wide_run_collective(wave, count);
+    for (int i = 0; i < count; i++)
+        wave[i]->comm = NULL;
+    return status;
+}
+
 static ferry_status run_collectives(struct group *group)
 {
     const struct request *end = group->requests + group->request_count;
@@ -137,7 +155,8 @@ static ferry_status run_collectives(struct group *group)
     ferry_status status = wave ? FERRY_OK : error_system("allocate memory");
     for (struct request *request = group->requests; request < end && status == FERRY_OK; request++)
         if (is_waiting_collective(request))
-            status = run_wave(request, end, wave);
+            status =
+                request->comm->wide ? run_wide_wave(request, end) : run_wave(request, end, wave);
     free(wave);
     return status;
 }
@@ -153,7 +172,7 @@ static ferry_status run_messages(struct group *group)
     for (size_t i = 0; i < group->request_count; i++)
         if (!operation_is_collective(group->requests[i].signature.operation))
             messages[count++].request = &group->requests[i];
-    ferry_status status = count ? messages_run(messages, count, true) : FERRY_OK;
+    ferry_status status = count ? wide_run_messages(messages, count, true) : FERRY_OK;
     free(messages);
     return status;
 }

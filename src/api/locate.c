@@ -1,6 +1,7 @@
 /* Where a call's buffers lie and what its stream is, and from that how the call will run. */
 #include "api/arguments.h"
 #include "link/notice.h"
+#include "wide/wide.h"
 
 #define refuse(...) error_set(FERRY_ERR_ARGUMENT, __VA_ARGS__)
 
@@ -143,6 +144,8 @@ static const char *place_pointers(const struct request *request, const struct po
             obstacle = place->space == SPACE_HOST ? "pageable host memory"
                                                   : "memory of another context or GPU";
     }
+    if (request->comm->wide && !obstacle)
+        obstacle = wide_find_obstacle(request->comm);
     if (runner->waits == WAIT_BY_HOST)
         obstacle = "a rank whose calls block the host";
     if (stream_is_foreign)

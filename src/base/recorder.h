@@ -31,6 +31,8 @@ struct recorder {
     void *(*ring)(void *context);
     /* Tells that the thread has waited for the stream with this name, or with 0 for all. */
     void (*synchronized)(void *context, uint64_t stream);
+    /* Tells what cannot be seen, and nothing more after that. */
+    void (*give_up)(const char *what);
 };
 
 /* NULL unless the process is being checked. */

@@ -15,6 +15,7 @@ enum kind {
     CHOICE,
     BYTES,
     DURATION,
+    COUNT,
     TEXT
 };
 
@@ -121,6 +122,9 @@ static bool parse(const struct row *row, const char *raw)
         return parse_choice(value, row->choices, field);
     if (row->kind == DURATION)
         return parse_quantity(value, times, field);
+    if (row->kind == COUNT)
+        return !strchr(value, '.') && strlen(value) < 5 &&
+               parse_quantity(value, (struct unit[]){{"", 1}, {NULL, 0}}, field);
     int64_t bytes = 0;
     if (!parse_quantity(value, sizes, &bytes) || bytes < strtol(row->choices, NULL, 10) << 10 ||
         bytes > MOST_BYTES)
@@ -137,6 +141,8 @@ static void complain_of_value(const struct row *row, const char *raw)
         text_add(&complaints, "a size from %s to 1G, such as 8M or 512KiB.", row->choices);
     else if (row->kind == DURATION)
         text_add(&complaints, "a time such as 30 (seconds), 1.5s, 200ms, 10m or 1h.");
+    else if (row->kind == COUNT)
+        text_add(&complaints, "a whole number below 10000.");
     else
         text_add(&complaints, "%s.", row->choices);
 }

@@ -55,6 +55,12 @@ enum setting_log {
     X(grace, "FERRY_GRACE", DURATION, "3s", "",                                                    \
       "How long a cycle, or a rank that its own thread skipped, lasts before it is an error; 0 "   \
       "is for ever")                                                                               \
+    X(link_timeout, "FERRY_LINK_TIMEOUT", DURATION, "10s", "",                                     \
+      "How long a rank on another machine may be silent before it counts as lost; 0 is for ever")  \
+    X(machines, "FERRY_MACHINES", COUNT, "0", "",                                                  \
+      "All ranks are on this machine, and pose as this many; 0 if they may be anywhere")           \
+    X(root, "FERRY_ROOT", TEXT, "", "",                                                            \
+      "Rank 0's machine as host or host:port, for a launcher that does not tell")                  \
     X(mpi_direct_bytes, "FERRY_MPI_DIRECT_SIZE", BYTES, "256K", "16K",                             \
       "From this size on, MPI messages between GPUs of one machine do not visit the host")         \
     X(mpi_order, "FERRY_MPI_ORDER", CHOICE, "default-stream", "default-stream|none",               \
@@ -66,6 +72,7 @@ enum setting_log {
 typedef int64_t setting_CHOICE;
 typedef int64_t setting_BYTES;
 typedef int64_t setting_DURATION;
+typedef int64_t setting_COUNT;
 typedef const char *setting_TEXT;
 
 struct settings {

@@ -2,6 +2,7 @@
 #ifndef FERRY_BASE_TEXT_H
 #define FERRY_BASE_TEXT_H
 
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
@@ -40,5 +41,9 @@ void text_add(struct text *text, const char *format, ...) __attribute__((format(
 
 /* "rank 2", or "ranks 0-3, 7". */
 void text_add_ranks(struct text *text, rank_set ranks);
+/* The same for the ranks that are marked, of `size`. */
+void text_add_marked(struct text *text, const bool *marks, int size);
+/* The same where bit r stands for rank names[r]. */
+void text_add_named(struct text *text, rank_set ranks, const uint16_t *names);
 
 #endif

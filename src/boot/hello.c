@@ -10,8 +10,7 @@ struct hello hello_make(struct secret secret, int rank, int size)
                           (uint32_t)size, 0};
 }
 
-enum hello_verdict hello_judge(const struct hello *own, rank_set present, const void *packet,
-                               size_t bytes, int *rank)
+enum hello_verdict hello_judge(const struct hello *own, const void *packet, size_t bytes, int *rank)
 {
     if (bytes < offsetof(struct hello, rank))
         return HELLO_STRANGER;
@@ -29,12 +28,15 @@ enum hello_verdict hello_judge(const struct hello *own, rank_set present, const 
     if (hello.size != own->size)
         return error_set(HELLO_MISTAKE,
                          "rank %u asks for a communicator of %u ranks and rank %u for one of %u. "
-                         "Every rank must pass the same size.",
+                         "Every rank must pass the same size, or have it from the same launcher.",
                          own->rank, own->size, hello.rank, hello.size);
-    if (present & rank_bit((int)hello.rank))
-        return error_set(HELLO_MISTAKE,
-                         "two callers both claim to be rank %u of %u. Each needs its own rank.",
-                         hello.rank, hello.size);
     *rank = (int)hello.rank;
     return HELLO_WELCOME;
+}
+
+ferry_status hello_report_twins(int rank, int size)
+{
+    return error_set(FERRY_ERR_MISMATCH,
+                     "two callers both claim to be rank %d of %d. Each needs its own rank.", rank,
+                     size);
 }

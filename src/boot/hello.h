@@ -6,7 +6,7 @@
 #include "boot/id.h"
 
 /* Raise it with any change to a packet or to a structure in shared memory. */
-#define PROTOCOL_VERSION 1
+#define PROTOCOL_VERSION 2
 
 /* The fields up to `version` stay as they are in every version. */
 struct hello {
@@ -25,7 +25,10 @@ enum hello_verdict {
 struct hello hello_make(struct secret secret, int rank, int size);
 
 /* Judges a packet against the receiver's own hello. Sets `rank` if it is welcome. */
-enum hello_verdict hello_judge(const struct hello *own, rank_set present, const void *packet,
-                               size_t bytes, int *rank);
+enum hello_verdict hello_judge(const struct hello *own, const void *packet, size_t bytes,
+                               int *rank);
+
+/* FERRY_ERR_MISMATCH, for a rank that has come twice. */
+ferry_status hello_report_twins(int rank, int size);
 
 #endif

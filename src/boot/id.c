@@ -8,7 +8,10 @@
 struct id_layout {
     char magic[8];
     struct secret secret, check;
+    struct contact root;
 };
+
+_Static_assert(sizeof(struct id_layout) <= sizeof(ferry_id), "an id holds it");
 
 static const char id_magic[8] = "ferry-id";
 
@@ -65,24 +68,26 @@ ferry_status secret_create(struct secret *secret)
     return getentropy(secret, sizeof *secret) == 0 ? FERRY_OK : error_system("get random bytes");
 }
 
-static struct id_layout lay_out(struct secret secret)
+static struct id_layout lay_out(struct secret secret, struct contact root)
 {
-    struct id_layout layout = {.secret = secret, .check = secret_derive_text(secret, "check")};
+    struct id_layout layout = {
+        .secret = secret, .check = secret_derive(secret, &root, sizeof root), .root = root};
     memcpy(layout.magic, id_magic, sizeof layout.magic);
     return layout;
 }
 
-ferry_status secret_from_id(const ferry_id *id, struct secret *secret)
+ferry_status id_read(const ferry_id *id, struct secret *secret, struct contact *root)
 {
     struct id_layout given;
     memcpy(&given, id->bytes, sizeof given);
-    struct id_layout expected = lay_out(given.secret);
-    if (memcmp(&given, &expected, sizeof given) != 0)
+    struct id_layout expected = lay_out(given.secret, given.root);
+    if (memcmp(&given, &expected, sizeof given) != 0 || given.root.count > CONTACT_ADDRESSES)
         return error_set(FERRY_ERR_ARGUMENT,
                          "the id did not come from ferry_id_create, or was damaged on its way. "
                          "Make it on one rank and pass all %zu bytes to the others.",
                          sizeof *id);
     *secret = given.secret;
+    *root = given.root;
     return FERRY_OK;
 }
 
@@ -91,8 +96,10 @@ ferry_status ferry_id_create(ferry_id *id)
     if (!id)
         return error_set(FERRY_ERR_ARGUMENT, "ferry_id_create: id is NULL");
     struct secret secret;
+    struct contact root;
     TRY(secret_create(&secret));
-    struct id_layout layout = lay_out(secret);
+    TRY(contact_of_this_machine(&root));
+    struct id_layout layout = lay_out(secret, root);
     memset(id, 0, sizeof *id);
     memcpy(id->bytes, &layout, sizeof layout);
     return FERRY_OK;

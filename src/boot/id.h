@@ -6,14 +6,16 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#include "ferry.h"
+#include "boot/contact.h"
 
 struct secret {
     uint64_t words[2];
 };
 
 ferry_status secret_create(struct secret *secret);
-ferry_status secret_from_id(const ferry_id *id, struct secret *secret);
+
+/* `root` is the machine on which the id was made. */
+ferry_status id_read(const ferry_id *id, struct secret *secret, struct contact *root);
 
 /* Another secret, which tells nothing about `parent`. */
 struct secret secret_derive(struct secret parent, const void *label, size_t label_bytes);

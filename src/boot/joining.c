@@ -68,73 +68,118 @@ static ferry_status lobby_admit(struct lobby *lobby, int listener)
     return FERRY_OK;
 }
 
-static ferry_status hear(struct meeting *meeting, const struct hello *own, int socket,
-                         rank_set *present)
+/* Until all have come, the meeting's ranks are those that have, in order. */
+static ferry_status seat(struct meeting *meeting, int rank, int all_ranks, int socket)
+{
+    int place = 0;
+    while (place < meeting->size && meeting->names[place] < rank)
+        place++;
+    if (place < meeting->size && meeting->names[place] == rank)
+        return hello_report_twins(rank, all_ranks);
+    if (meeting->size == FERRY_MAX_RANKS)
+        return error_set(FERRY_ERR_LIMIT, "a communicator can have at most %d ranks on one machine",
+                         FERRY_MAX_RANKS);
+    for (int later = meeting->size++; later > place; later--) {
+        meeting->names[later] = meeting->names[later - 1];
+        meeting->sockets[later] = meeting->sockets[later - 1];
+    }
+    meeting->names[place] = (uint16_t)rank;
+    meeting->sockets[place] = socket;
+    meeting->rank += place <= meeting->rank;
+    return FERRY_OK;
+}
+
+static ferry_status hear(struct meeting *meeting, const struct hello *own, int socket)
 {
     char packet[2 * sizeof(struct hello)];
     ssize_t bytes = recv(socket, packet, sizeof packet, 0);
     int rank = 0;
-    enum hello_verdict verdict =
-        hello_judge(own, *present, packet, bytes > 0 ? (size_t)bytes : 0, &rank);
-    if (verdict == HELLO_WELCOME) {
-        meeting->sockets[rank] = socket;
-        *present |= rank_bit(rank);
+    enum hello_verdict verdict = hello_judge(own, packet, bytes > 0 ? (size_t)bytes : 0, &rank);
+    ferry_status status = verdict == HELLO_MISTAKE ? FERRY_ERR_MISMATCH : FERRY_OK;
+    if (verdict == HELLO_WELCOME &&
+        (status = seat(meeting, rank, (int)own->size, socket)) == FERRY_OK)
         return FERRY_OK;
-    }
-    if (verdict == HELLO_MISTAKE)
-        meeting_refuse(socket, FERRY_ERR_MISMATCH);
+    if (status != FERRY_OK)
+        meeting_refuse(socket, status);
     close(socket);
-    return verdict == HELLO_MISTAKE ? FERRY_ERR_MISMATCH : FERRY_OK;
+    return status;
 }
 
-static ferry_status report_missing(const struct meeting *meeting, rank_set present)
+static ferry_status report_missing(const struct meeting *meeting, int all_ranks)
 {
     struct text text = {0};
-    text_add_ranks(&text, ranks_below(meeting->size) & ~present);
-    text_add(&text, " of %d did not join within %g s (", meeting->size,
+    struct text advice = {0};
+    bool has_come[FERRY_MAX_JOB_RANKS] = {0};
+    bool is_missing[FERRY_MAX_JOB_RANKS] = {0};
+    rendezvous_describe(&meeting->rendezvous, has_come, &advice);
+    for (int place = 0; place < meeting->size; place++)
+        has_come[meeting->names[place]] = true;
+    for (int rank = 0; rank < all_ranks; rank++)
+        is_missing[rank] = !has_come[rank];
+    text_add_marked(&text, is_missing, all_ranks);
+    text_add(&text, " of %d did not join within %g s (", all_ranks,
              clock_seconds(settings()->init_timeout));
-    text_add_ranks(&text, present);
+    text_add_marked(&text, has_come, all_ranks);
     return error_set(FERRY_ERR_TIMEOUT,
-                     "%s did).\n  Every rank must run as the same user, on this machine and in "
-                     "this network namespace, with the same id. FERRY_INIT_TIMEOUT sets the "
-                     "deadline.",
-                     text.chars);
+                     "%s did).\n  The launcher must start that many, all with the same id, and on "
+                     "each machine as the same user.%s FERRY_INIT_TIMEOUT sets the deadline.",
+                     text.chars, advice.chars);
 }
 
 static ferry_status host_once(struct meeting *meeting, const struct hello *own, int listener,
-                              struct lobby *lobby, rank_set *present)
+                              struct lobby *lobby)
 {
     struct pollfd sockets[1 + FERRY_MAX_RANKS + LOBBY] = {{listener, POLLIN, 0}};
     struct pollfd *ranks = sockets + 1;
     struct pollfd *waiting = ranks + meeting->size;
-    for (int rank = 0; rank < meeting->size; rank++)
-        ranks[rank] = (struct pollfd){meeting->sockets[rank], POLLIN, 0};
+    for (int place = 0; place < meeting->size; place++)
+        ranks[place] = (struct pollfd){meeting->sockets[place], POLLIN, 0};
     for (int i = 0; i < lobby->count; i++)
         waiting[i] = (struct pollfd){lobby->sockets[i], POLLIN, 0};
     ferry_status status = meeting_poll(meeting, sockets, 1 + meeting->size + lobby->count);
     if (status != FERRY_OK)
-        return status == FERRY_ERR_TIMEOUT ? report_missing(meeting, *present) : status;
-    for (int rank = 0; rank < meeting->size; rank++)
-        if (ranks[rank].revents)
-            return error_set(FERRY_ERR_PEER, "rank %d died or gave up during start-up", rank);
+        return status == FERRY_ERR_TIMEOUT ? report_missing(meeting, (int)own->size) : status;
+    for (int place = 0; place < meeting->size; place++)
+        if (ranks[place].revents)
+            return error_set(FERRY_ERR_PEER, "rank %d died or gave up during start-up",
+                             meeting->names[place]);
     for (int i = lobby->count - 1; i >= 0; i--)
         if (waiting[i].revents)
-            TRY(hear(meeting, own, lobby_take(lobby, i), present));
-    return sockets[0].revents ? lobby_admit(lobby, listener) : FERRY_OK;
+            TRY(hear(meeting, own, lobby_take(lobby, i)));
+    if (sockets[0].revents)
+        TRY(lobby_admit(lobby, listener));
+    if (meeting->size < (int)own->size)
+        return rendezvous_advance(&meeting->rendezvous, meeting->names, meeting->size,
+                                  &meeting->roster);
+    meeting->roster.machines = 1;
+    return FERRY_OK;
 }
 
-static ferry_status host(struct meeting *meeting, const struct hello *own, int listener)
+static ferry_status host(struct meeting *meeting, const struct placement *placement,
+                         const struct hello *own, int listener)
 {
     meeting->is_hub = true;
     struct lobby lobby = {0};
-    rank_set present = rank_bit(meeting->rank);
+    rendezvous_start(&meeting->rendezvous, placement);
     ferry_status status = listen(listener, SOMAXCONN) == 0 ? FERRY_OK : error_system("listen");
-    while (status == FERRY_OK && present != ranks_below(meeting->size))
-        status = host_once(meeting, own, listener, &lobby, &present);
+    while (status == FERRY_OK && !meeting->roster.machines)
+        status = host_once(meeting, own, listener, &lobby);
     while (lobby.count)
         close(lobby_take(&lobby, 0));
     close(listener);
-    return status == FERRY_OK ? meeting_send_welcome(meeting) : status;
+    return status == FERRY_OK ? meeting_send_welcome(meeting, placement->size) : status;
+}
+
+static void find_seats(struct meeting *meeting, const struct hello *own)
+{
+    const uint16_t *machine_of = meeting->roster.machine_of;
+    meeting->size = 0;
+    for (uint32_t rank = 0; rank < own->size; rank++) {
+        if (rank == own->rank)
+            meeting->rank = meeting->size;
+        if (machine_of[rank] == machine_of[own->rank])
+            meeting->names[meeting->size++] = (uint16_t)rank;
+    }
 }
 
 /* `settled` stays false if the hub dropped this connection, or is gone: then try again. */
@@ -145,6 +190,8 @@ static ferry_status visit(struct meeting *meeting, const struct hello *own, int 
     send(socket, own, sizeof *own, MSG_NOSIGNAL);
     ferry_status status = meeting_await_welcome(meeting, settled);
     *settled |= status != FERRY_ERR_PEER;
+    if (status == FERRY_OK)
+        find_seats(meeting, own);
     if (!*settled)
         meeting->sockets[0] = -1;
     return status;
@@ -152,24 +199,28 @@ static ferry_status visit(struct meeting *meeting, const struct hello *own, int 
 
 ferry_status meeting_open(struct meeting *meeting, const struct placement *placement)
 {
-    meeting->rank = placement->rank;
-    meeting->size = placement->size;
-    meeting->is_hub = placement->size == 1;
+    meeting->rank = 0;
+    meeting->size = 1;
+    meeting->names[0] = (uint16_t)placement->rank;
+    meeting->roster.machines = meeting->is_hub = placement->size == 1;
     meeting->deadline = clock_now() + settings()->init_timeout;
     memset(meeting->sockets, -1, sizeof meeting->sockets);
     if (meeting->is_hub)
         return FERRY_OK;
 
     struct hello own = hello_make(placement->secret, placement->rank, placement->size);
+    struct secret place = placement->secret;
+    if (placement->pose)
+        place = secret_derive(place, &placement->pose, sizeof placement->pose);
     int64_t refused_since = clock_now();
     for (int attempt = 0;;) {
         struct sockaddr_un address;
-        socklen_t length = meeting_address(placement->secret, attempt, &address);
+        socklen_t length = meeting_address(place, attempt, &address);
         int end = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
         if (end < 0)
             return error_system("open a Unix socket");
         if (bind(end, (struct sockaddr *)&address, length) == 0)
-            return host(meeting, &own, end);
+            return host(meeting, placement, &own, end);
         bool connected = connect(end, (struct sockaddr *)&address, length) == 0;
         bool squatted =
             connected ? !is_same_user(end) : clock_now() - refused_since > SQUATTER_AFTER;
@@ -186,7 +237,7 @@ ferry_status meeting_open(struct meeting *meeting, const struct placement *place
         if (meeting->check)
             TRY(meeting->check(meeting->check_context));
         if (settings()->init_timeout && clock_now() > meeting->deadline)
-            return report_missing(meeting, rank_bit(meeting->rank));
+            return report_missing(meeting, placement->size);
         clock_sleep(200 * MICROSECOND);
     }
 }

@@ -14,20 +14,23 @@
 static const struct launcher {
     const char *rank, *size, *size_here;
     const char *job[5]; /* variables that tell this job from others on the machine */
+    const char *root;   /* one that names rank 0's machine */
 } launchers[] = {
-    {"FERRY_RANK", "FERRY_SIZE", NULL, {NULL}},
+    {"FERRY_RANK", "FERRY_SIZE", NULL, {NULL}, NULL},
     {"RANK",
      "WORLD_SIZE",
      "LOCAL_WORLD_SIZE",
-     {"MASTER_PORT", "TORCHELASTIC_RUN_ID", "TORCHELASTIC_RESTART_COUNT"}},
+     {"MASTER_PORT", "TORCHELASTIC_RUN_ID", "TORCHELASTIC_RESTART_COUNT"},
+     "MASTER_ADDR"},
     {"OMPI_COMM_WORLD_RANK",
      "OMPI_COMM_WORLD_SIZE",
      "OMPI_COMM_WORLD_LOCAL_SIZE",
      {"PMIX_NAMESPACE", "OMPI_MCA_ess_base_jobid", "OMPI_MCA_orte_precondition_transports",
-      "PMIX_SERVER_URI21"}},
-    {"PMI_RANK", "PMI_SIZE", "MPI_LOCALNRANKS", {"PMI_JOBID", "PMI_PORT"}},
+      "PMIX_SERVER_URI21"},
+     NULL},
+    {"PMI_RANK", "PMI_SIZE", "MPI_LOCALNRANKS", {"PMI_JOBID", "PMI_PORT"}, NULL},
     /* A batch script has SLURM_PROCID and SLURM_NTASKS too, but is one process. */
-    {"SLURM_PROCID", "SLURM_STEP_NUM_TASKS", NULL, {"SLURM_JOB_ID", "SLURM_STEP_ID"}},
+    {"SLURM_PROCID", "SLURM_STEP_NUM_TASKS", NULL, {"SLURM_JOB_ID", "SLURM_STEP_ID"}, NULL},
 };
 
 static const char *value_of(const char *variable)
@@ -80,29 +83,58 @@ static struct secret job_secret(const struct launcher *launcher)
     return secret_derive(secret, &parent, sizeof parent);
 }
 
+/* Only torchrun's variables are the same on all machines. Its count of restarts is not. */
+static ferry_status secret_across_machines(const struct launcher *launcher, struct secret *secret)
+{
+    const char *variables[] = {"FERRY_JOB", "MASTER_PORT", "TORCHELASTIC_RUN_ID"};
+    if (!launcher->root && !value_of("FERRY_JOB"))
+        return error_set(FERRY_ERR_SETTING,
+                         "FERRY_ROOT is set, so FERRY_JOB must be too: to a secret that all ranks "
+                         "share, and that keeps others out of the job.");
+    *secret = (struct secret){{0}};
+    for (size_t i = 0; i < (launcher->root ? sizeof variables / sizeof *variables : 1); i++)
+        if (value_of(variables[i]))
+            *secret = secret_derive_text(*secret, value_of(variables[i]));
+    return FERRY_OK;
+}
+
+static ferry_status find_spread(const struct launcher *launcher, struct placement *placement)
+{
+    const char *root = value_of("FERRY_ROOT");
+    int size_here = placement->size;
+    int machines = 1;
+    TRY(read_number(launcher->size_here, &size_here));
+    if (size_here > placement->size)
+        return error_set(FERRY_ERR_SETTING, "%s=%d must not be more than %s=%d",
+                         launcher->size_here, size_here, launcher->size, placement->size);
+    bool is_told = value_of(launcher->size_here);
+    if (!is_told && strcmp(launcher->rank, "FERRY_RANK") != 0)
+        TRY(read_number("SLURM_STEP_NUM_NODES", &machines));
+    if (root && root[strspn(root, " \t\r\n\"'")] != ':')
+        placement->root_variable = "FERRY_ROOT";
+    else if (value_of(launcher->root) && value_of(launcher->job[0]))
+        placement->root_variable = launcher->root;
+    if (size_here < placement->size || machines > 1)
+        placement->spread = SPREAD_MACHINES;
+    else if (!is_told && placement->root_variable)
+        placement->spread = SPREAD_UNKNOWN;
+    return FERRY_OK;
+}
+
 static ferry_status place_under(const struct launcher *launcher, struct placement *placement)
 {
-    int rank = 0;
-    int size = 0;
-    int machines = 1;
-    TRY(read_number(launcher->rank, &rank));
-    TRY(read_number(launcher->size, &size));
-    int size_here = size;
-    TRY(read_number(launcher->size_here, &size_here));
-    if (strcmp(launcher->rank, "SLURM_PROCID") == 0)
-        TRY(read_number("SLURM_STEP_NUM_NODES", &machines));
-    if (rank >= size)
-        return error_set(FERRY_ERR_SETTING, "%s=%d must be less than %s=%d", launcher->rank, rank,
-                         launcher->size, size);
-    if (size_here != size || machines > 1)
-        return error_set(FERRY_ERR_UNSUPPORTED,
-                         "the launcher has spread the job's %d ranks over several machines. Ferry "
-                         "joins the ranks of one machine.",
-                         size);
+    *placement = (struct placement){.secret = job_secret(launcher)};
+    TRY(read_number(launcher->rank, &placement->rank));
+    TRY(read_number(launcher->size, &placement->size));
+    if (placement->rank >= placement->size)
+        return error_set(FERRY_ERR_SETTING, "%s=%d must be less than %s=%d", launcher->rank,
+                         placement->rank, launcher->size, placement->size);
+    TRY(find_spread(launcher, placement));
+    if (placement->spread != SPREAD_ONE_MACHINE && placement->root_variable)
+        TRY(secret_across_machines(launcher, &placement->secret));
     static atomic_uint calls;
     unsigned call = atomic_fetch_add(&calls, 1);
-    *placement =
-        (struct placement){rank, size, secret_derive(job_secret(launcher), &call, sizeof call)};
+    placement->secret = secret_derive(placement->secret, &call, sizeof call);
     return FERRY_OK;
 }
 

@@ -4,12 +4,26 @@
 
 #include "boot/id.h"
 
+enum spread {
+    SPREAD_ONE_MACHINE,
+    SPREAD_UNKNOWN,
+    SPREAD_MACHINES
+};
+
 struct placement {
     int rank, size;
     struct secret secret;
+    enum spread spread;
+    uint64_t pose;             /* ranks of a machine that differ in it act as on different ones */
+    struct contact root;       /* where machines meet */
+    const char *root_variable; /* that names it, or NULL if the launcher must be asked */
 };
 
 /* Each call gives a new secret, the same on all ranks. Without a launcher: rank 0 of 1. */
 ferry_status launcher_place(struct placement *placement);
+
+/* Fills in the root of a job on several machines, and a better secret if the launcher can pass one.
+ * All its ranks call. */
+ferry_status launcher_find_root(struct placement *placement);
 
 #endif

@@ -13,6 +13,7 @@
 
 enum {
     POLL_MS = 20,
+    POLL_MS_BETWEEN_MACHINES = 1, /* whose sockets are looked at in between */
     NO_DESCRIPTOR = -1
 };
 
@@ -55,13 +56,16 @@ void meeting_refuse(int socket, ferry_status status)
 
 ferry_status meeting_poll(struct meeting *meeting, struct pollfd *sockets, int count)
 {
-    int ready = poll(sockets, (nfds_t)count, POLL_MS);
+    int ready = poll(sockets, (nfds_t)count,
+                     meeting->rendezvous.lines ? POLL_MS_BETWEEN_MACHINES : POLL_MS);
     if (ready < 0 && errno != EINTR)
         return error_system("wait for the other ranks");
     if (ready <= 0 && meeting->check)
         TRY(meeting->check(meeting->check_context));
     /* The hub knows who is missing, so the others leave it time to say so. */
     int64_t slack = meeting->is_hub ? 0 : 2 * SECOND;
+    if (meeting->rendezvous.lines && !meeting->rendezvous.is_root)
+        slack = SECOND;
     bool late = settings()->init_timeout && clock_now() > meeting->deadline + slack;
     return late ? FERRY_ERR_TIMEOUT : FERRY_OK;
 }
@@ -70,7 +74,7 @@ static ferry_status report_silence(const struct meeting *meeting, int from, ferr
 {
     struct text who = {0};
     if (meeting->is_hub)
-        text_add(&who, "rank %d", from);
+        text_add(&who, "rank %d", meeting->names[from]);
     else
         text_add(&who, "the rank that came first");
     if (status == FERRY_ERR_TIMEOUT)
@@ -146,14 +150,32 @@ static ferry_status distribute(struct meeting *meeting, struct packet *packet)
     return FERRY_OK;
 }
 
-ferry_status meeting_send_welcome(struct meeting *meeting)
+ferry_status meeting_send_welcome(struct meeting *meeting, int all_ranks)
 {
-    return distribute(meeting, &(struct packet){NULL, 0, NO_DESCRIPTOR});
+    size_t bytes = offsetof(struct roster, machine_of) + (size_t)all_ranks * sizeof(uint16_t);
+    return distribute(meeting, &(struct packet){&meeting->roster, bytes, NO_DESCRIPTOR});
 }
 
 ferry_status meeting_await_welcome(struct meeting *meeting, bool *heard)
 {
-    return receive_packet(meeting, 0, &(struct packet){NULL, 0, NO_DESCRIPTOR}, heard);
+    return receive_packet(meeting, 0,
+                          &(struct packet){&meeting->roster, sizeof meeting->roster, NO_DESCRIPTOR},
+                          heard);
+}
+
+static ferry_status await_machines(void *meeting)
+{
+    ferry_status status = meeting_poll(meeting, NULL, 0);
+    return status == FERRY_ERR_TIMEOUT
+               ? error_set(status, "another machine did not answer during start-up, within "
+                                   "FERRY_INIT_TIMEOUT")
+               : status;
+}
+
+ferry_status meeting_trade(struct meeting *meeting, struct trade *trades)
+{
+    return rendezvous_trade(&meeting->rendezvous, &meeting->roster, trades, await_machines,
+                            meeting);
 }
 
 ferry_status meeting_exchange(struct meeting *meeting, const void *mine, void *all, size_t bytes)
@@ -182,8 +204,11 @@ void meeting_close(struct meeting *meeting, ferry_status status)
                   status != FERRY_ERR_MISMATCH && status != FERRY_ERR_UNSUPPORTED;
     struct text text = {0};
     if (is_own)
-        text_add(&text, "rank %d failed during start-up: ", meeting->rank);
+        text_add(&text, "rank %d failed during start-up: ", meeting->names[meeting->rank]);
     text_add(&text, "%s", ferry_last_error());
+    if (meeting->rendezvous.lines)
+        rendezvous_close(&meeting->rendezvous, is_own && status ? FERRY_ERR_PEER : status,
+                         text.chars);
     for (int rank = 0; rank < meeting->size; rank++) {
         int socket = meeting->sockets[rank];
         if (socket < 0)

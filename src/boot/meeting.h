@@ -7,10 +7,13 @@
 #include <sys/socket.h>
 #include <sys/un.h>
 
-#include "boot/launcher.h"
+#include "boot/rendezvous.h"
 
 struct meeting {
-    int rank, size;
+    int rank, size;                  /* among the ranks of this machine */
+    uint16_t names[FERRY_MAX_RANKS]; /* their ranks in the communicator, in order */
+    struct roster roster;
+    struct rendezvous rendezvous; /* the hub's */
     bool is_hub;
     int sockets[FERRY_MAX_RANKS]; /* the hub's, by rank; any other rank has only sockets[0] */
     int64_t deadline;
@@ -27,6 +30,9 @@ ferry_status meeting_exchange(struct meeting *meeting, const void *mine, void *a
 
 /* Gives every other rank a descriptor of its own for the file of the one rank that `gives`. */
 ferry_status meeting_share(struct meeting *meeting, bool gives, int *descriptor);
+
+/* Between machines, as rendezvous_trade. Only the hub calls. */
+ferry_status meeting_trade(struct meeting *meeting, struct trade *trades);
 
 /* If `status` is a failure, tells it to the other ranks first, with ferry_last_error. */
 void meeting_close(struct meeting *meeting, ferry_status status);
@@ -47,9 +53,9 @@ socklen_t meeting_address(struct secret secret, int attempt, struct sockaddr_un 
 struct pollfd;
 ferry_status meeting_poll(struct meeting *meeting, struct pollfd *sockets, int count);
 
-/* The hub's word that all have come, and its receipt. FERRY_ERR_PEER with no `heard` means that
- * the hub hung up without a word. */
-ferry_status meeting_send_welcome(struct meeting *meeting);
+/* The hub's word that all have come, with the roster, and its receipt. FERRY_ERR_PEER with no
+ * `heard` means that the hub hung up without a word. */
+ferry_status meeting_send_welcome(struct meeting *meeting, int all_ranks);
 ferry_status meeting_await_welcome(struct meeting *meeting, bool *heard);
 
 /* Tells a socket that is not yet a rank's why the meeting fails. */

@@ -24,6 +24,9 @@ ferry_status ferry_lender_create(ferry_comm *comm, ferry_lender **lender)
     if (!comm || !lender || !comm->loan_desks)
         return error_set(FERRY_ERR_ARGUMENT, "ferry_lender_create: a pointer is NULL, or the "
                                              "communicator has had a lender already");
+    if (comm->wide)
+        return error_set(FERRY_ERR_UNSUPPORTED,
+                         "ferry_lender_create: the ranks must be on one machine");
     ferry_lender *made = calloc(1, sizeof *made);
     if (!made)
         return error_system("allocate memory");

@@ -434,7 +434,7 @@ static void start(struct collective *call, rank_set together, bool in_group)
         .traits = &operation_traits[signature->operation],
         .rank = comm->rank,
         .size = comm->size,
-        .root = signature->root,
+        .root = (int)signature->root,
         .block_bytes = signature->count * ferry_type_size(signature->type),
         .blocks = collective_blocks(comm, 0, call->number),
         .blocks_stride = (size_t)COLLECTIVE_RECORDS * 2 * (size_t)comm->size,

@@ -174,13 +174,11 @@ static bool is_safe_to_queue(const struct request *request)
 {
     const ferry_comm *comm = request->comm;
     rank_set mates = comm->links.same_context;
-    return request->signature.captured || mates & rank_bit(request->peer) ||
+    return request->signature.captured || comm->wide || mates & rank_bit(request->peer) ||
            !(mates & comm_others(comm) & ~comm_driven_by_caller(comm, mates));
 }
 
-/* One thread cannot both block and leave work queued that the blocking depends on. So if one
- * message of a group blocks, they all do. */
-static bool make_all_block(struct message *messages, size_t count)
+bool messages_block_together(struct message *messages, size_t count)
 {
     bool blocks = false;
     bool is_captured = false;
@@ -203,7 +201,7 @@ ferry_status messages_run(struct message *messages, size_t count, bool in_group)
         TRY(comm_failure(messages[i].request->comm));
     for (size_t i = 0; i < count; i++)
         comm_begin_call(messages[i].request->comm);
-    bool blocks = make_all_block(messages, count);
+    bool blocks = messages_block_together(messages, count);
     arrange(messages, count);
     for (size_t i = 0; recorder && i < count; i++)
         request_watch_arrival(messages[i].request);

@@ -32,6 +32,10 @@ struct message {
 /* Only `request` need be set in each. Returns the first failure. */
 ferry_status messages_run(struct message *messages, size_t count, bool in_group);
 
+/* One thread cannot both block and leave work queued that the blocking depends on. So if one
+ * message of a group blocks, this makes them all, and is true. */
+bool messages_block_together(struct message *messages, size_t count);
+
 /* For messages_blocking.c and messages_queued.c, which each run one round. It is sorted by context
  * and capture, then communicator, channel and number, and the channels have room for it. */
 

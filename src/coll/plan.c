@@ -27,15 +27,9 @@ void plan_await_entries(const struct plan *plan, struct steps *steps)
 /* A rank queues its reduction before it knows the others' scales, so they travel like data. */
 void plan_add_scale(const struct plan *plan, struct steps *steps)
 {
-    if (plan->op != COMBINE_SCALED_SUM)
-        return;
-    uint64_t *scale = plan->board[plan->shape.rank].scale;
-    if (plan->scale.address) {
-        steps_copy_to_own(steps, plan->scale, place_on_host(scale), plan->scale_bytes);
-        return;
-    }
-    for (size_t word = 0; word * sizeof *scale < plan->scale_bytes; word++)
-        steps_signal(steps, scale + word, plan->scale_value[word]);
+    if (plan->op == COMBINE_SCALED_SUM)
+        steps_pass_value(steps, plan->scale, plan->scale_value, plan->board[plan->shape.rank].scale,
+                         plan->scale_bytes);
 }
 
 void plan_add_copy(const struct plan *plan, struct plan_copy copy, bool to_own, struct steps *steps)

@@ -43,7 +43,7 @@ static inline bool request_has_pinned_memory(const struct request *request)
 static inline struct call_label request_label(const struct request *request, uint64_t number)
 {
     return (struct call_label){number, request->site, request->signature.operation,
-                               request->signature.root, false};
+                               (uint8_t)request->signature.root, false};
 }
 
 /* Whether the stream that a blocking call follows has finished. */

@@ -5,7 +5,7 @@ static struct event meeting_of(const struct request *request, enum event_kind ki
 {
     const ferry_comm *comm = request->comm;
     const struct operation_traits *traits = &operation_traits[request->signature.operation];
-    int root = request->signature.root;
+    int root = (int)request->signature.root;
     struct event event = {.kind = kind,
                           .rank = (int8_t)comm->rank,
                           .bytes = (uint64_t)comm->size,

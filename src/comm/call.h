@@ -47,8 +47,8 @@ extern const struct operation_traits operation_traits[OPERATIONS];
 /* Fields that an operation lacks are 0. It has no padding, so it compares as bytes. */
 struct signature {
     uint64_t count;
-    uint8_t operation, type, op, root;
-    uint32_t captured;
+    uint8_t operation, type, op, captured;
+    uint32_t root;
 };
 
 /* A reshape's count is its plan's number times this, plus the direction of a transform. */

@@ -23,6 +23,8 @@ static void dismantle(ferry_comm *comm)
 {
     /* Freeing may wait for streams, so the watchdog must still be there to release them. */
     queue_close(comm);
+    if (comm->wide)
+        comm->hooks->dismantle(comm);
     links_close_gpu(&comm->links);
     watchdog_remove(comm);
     links_close(&comm->links);
@@ -104,32 +106,45 @@ static ferry_status share_state(ferry_comm *comm, struct meeting *meeting)
     return FERRY_OK;
 }
 
+static int find_gone(ferry_comm *parent, const bool *is_member)
+{
+    for (rank_set gone = watchdog_find_gone(parent); gone; gone &= gone - 1)
+        if (is_member[parent->links.names[ranks_first(gone)]])
+            return parent->links.names[ranks_first(gone)];
+    return parent->wide ? parent->hooks->find_absent(parent, is_member) : -1;
+}
+
 static ferry_status check_parent(void *context)
 {
     const struct ancestry *ancestry = context;
     if (flag_load(&ancestry->parent->aborts) != ancestry->aborts)
         return error_set(FERRY_ERR_ABORTED,
                          "the program aborted the parent communicator before the new one was made");
-    rank_set gone = ancestry->ranks ? watchdog_find_gone(ancestry->parent) & ancestry->ranks : 0;
-    if (!gone)
+    int gone = ancestry->ranks ? find_gone(ancestry->parent, ancestry->ranks) : -1;
+    if (gone < 0)
         return FERRY_OK;
     return error_set(FERRY_ERR_PEER,
                      "rank %d of the parent communicator died or left before the new one was made",
-                     ranks_first(gone));
+                     gone);
 }
 
 static ferry_status join(ferry_comm *comm, struct meeting *meeting, struct gpu *gpu)
 {
+    comm->rank = meeting->rank;
+    comm->size = meeting->size;
     TRY(links_open(&comm->links, meeting, gpu));
     TRY(share_state(comm, meeting));
     TRY(queue_open(comm));
     TRY(watchdog_add(comm));
+    if (meeting->roster.machines > 1)
+        TRY(comm->hooks->join(comm, meeting));
     /* The sockets tell of a death until every rank's watchdog can. */
     return meeting_exchange(meeting, NULL, NULL, 0);
 }
 
 ferry_status comm_create(const struct placement *placement, struct gpu *gpu, struct wishes wishes,
-                         struct ancestry ancestry, ferry_comm **created)
+                         struct ancestry ancestry, const struct wide_hooks *hooks,
+                         ferry_comm **created)
 {
     const ferry_comm *parent = ancestry.parent;
     if (parent && parent->is_inherited)
@@ -138,8 +153,10 @@ ferry_status comm_create(const struct placement *placement, struct gpu *gpu, str
     ferry_comm *comm = calloc(1, sizeof *comm);
     if (!comm)
         return error_system("allocate memory");
-    comm->rank = placement->rank;
-    comm->size = placement->size;
+    comm->own_rank = placement->rank;
+    comm->all_ranks = placement->size;
+    comm->pose = placement->pose;
+    comm->hooks = hooks;
     comm->secret = placement->secret;
     comm->links.wishes = wishes;
     comm->id = secret_derive_text(comm->secret, "id").words[0] | 1;
@@ -148,7 +165,7 @@ ferry_status comm_create(const struct placement *placement, struct gpu *gpu, str
     struct meeting meeting = {.check = parent ? check_parent : NULL, .check_context = &ancestry};
     ferry_status status = meeting_open(&meeting, placement);
     /* From here the sockets tell of a death, and a rank that is done may leave the parent. */
-    ancestry.ranks = 0;
+    ancestry.ranks = NULL;
     meeting.deadline = clock_now() + settings()->init_timeout;
     if (atomic_fetch_add(&handles, 1) >= MAX_COMMUNICATORS && status == FERRY_OK)
         status = error_set(FERRY_ERR_LIMIT,
@@ -160,12 +177,17 @@ ferry_status comm_create(const struct placement *placement, struct gpu *gpu, str
     meeting_close(&meeting, status);
     if (status != FERRY_OK) {
         atomic_fetch_sub(&handles, 1);
+        if (comm->wide)
+            hooks->leave(comm);
         if (comm->own)
             flag_store(&comm->own->presence, PRESENCE_LEFT);
         bury(comm);
         return error_set(status, "rank %d: %s", placement->rank, ferry_last_error());
     }
-    if (comm->rank == 0)
+    if (comm->own_rank == 0 && comm->wide)
+        log_line(SETTING_LOG_INFO, "communicator %04x: %d ranks on %d machines",
+                 (unsigned)(comm->id >> 48), comm->all_ranks, meeting.roster.machines);
+    else if (comm->own_rank == 0)
         log_line(SETTING_LOG_INFO, "communicator %04x: %d ranks, path %s",
                  (unsigned)(comm->id >> 48), comm->size, links_path_name(comm->links.path));
     *created = comm;
@@ -208,6 +230,8 @@ ferry_status comm_destroy(ferry_comm *comm)
     flag_store(&comm->own->presence, PRESENCE_LEAVING);
     drain(comm);
     ferry_status status = comm_failure(comm);
+    if (comm->wide)
+        comm->hooks->leave(comm);
     flag_store(&comm->own->presence, PRESENCE_LEFT);
     atomic_fetch_sub(&handles, 1);
     bury(comm);

@@ -36,8 +36,20 @@ struct watch {
     uint64_t flags_sum;
 };
 
+/* How a communicator that spans machines is extended, by the layer above. */
+struct wide_hooks {
+    ferry_status (*join)(ferry_comm *comm, struct meeting *meeting);
+    int (*find_absent)(ferry_comm *comm, const bool *is_member); /* a rank, or -1 */
+    void (*leave)(ferry_comm *comm);
+    void (*dismantle)(ferry_comm *comm);
+};
+
 struct ferry_comm {
-    int rank, size;
+    int rank, size;          /* among its ranks on this machine */
+    int own_rank, all_ranks; /* as the program knows them */
+    struct wide *wide;       /* NULL if all are on this machine */
+    const struct wide_hooks *hooks;
+    uint64_t pose;
     struct secret secret;
     uint64_t id;
     bool is_inherited; /* this process is a forked child of the one that made it */
@@ -61,7 +73,8 @@ struct ferry_comm {
     struct scale *scales;
     int scale_count;
     unsigned shrinks, plans;
-    uint64_t aborts; /* calls of ferry_comm_abort */
+    uint64_t occasions; /* splits and the heaps' collective calls, which all ranks count alike */
+    uint64_t aborts;    /* calls of ferry_comm_abort */
 
     struct links links;
     struct queue queue;
@@ -74,13 +87,14 @@ struct ferry_comm {
 /* What a split or shrunk communicator is made from. */
 struct ancestry {
     ferry_comm *parent; /* or NULL */
-    rank_set ranks;     /* that must stay alive in it */
+    const bool *ranks;  /* NULL, or marks those that must stay alive in it */
     uint64_t aborts;    /* its count at the call. A later abort ends the start-up */
 };
 
 /* All ranks call. */
 ferry_status comm_create(const struct placement *placement, struct gpu *gpu, struct wishes wishes,
-                         struct ancestry ancestry, ferry_comm **created);
+                         struct ancestry ancestry, const struct wide_hooks *hooks,
+                         ferry_comm **created);
 ferry_status comm_destroy(ferry_comm *comm);
 
 /* Before a call: if its context is idle, frees what comm_destroy had to leave there. `stream` is as
@@ -102,6 +116,9 @@ static inline ferry_status comm_failure(const ferry_comm *comm)
  * prints that. Returns the failure that stands. `details` gives the fields but the text. */
 ferry_status comm_fail(ferry_comm *comm, ferry_status status);
 ferry_status comm_fail_with(ferry_comm *comm, const struct failure *details, bool prints);
+
+/* Makes another machine's failure this one's. */
+void comm_adopt_failure(ferry_comm *comm, const struct failure *failure);
 
 /* Fails a communicator whose call the failure in ferry_last_error has stopped, and keeps that
  * message. The rank's next call would otherwise match what its peers made in that one's place. */

@@ -12,30 +12,42 @@ ferry_status comm_report_failure(const ferry_comm *comm)
             FERRY_ERR_UNSUPPORTED,
             "rank %d: a forked child cannot use its parent's communicator. Make one in "
             "the child.",
-            comm->rank);
+            comm->own_rank);
     int origin = (int)flag_load(&comm->shared->failed_by) - 1;
     const struct failure *failure = &comm->shared->members[origin].failure;
     bool is_common = failure->status == FERRY_ERR_MISMATCH || failure->status == FERRY_ERR_PEER ||
                      failure->status == FERRY_ERR_DEADLOCK || failure->status == FERRY_ERR_TIMEOUT;
-    if (is_common || origin == comm->rank)
-        return error_set(failure->status, "rank %d: %s", comm->rank, failure->text);
-    return error_set(FERRY_ERR_PEER, "rank %d: rank %d gave up: %s", comm->rank, origin,
+    if (is_common || failure->rank == comm->own_rank)
+        return error_set(failure->status, "rank %d: %s", comm->own_rank, failure->text);
+    return error_set(FERRY_ERR_PEER, "rank %d: rank %d gave up: %s", comm->own_rank, failure->rank,
                      failure->text);
 }
 
-ferry_status comm_fail_with(ferry_comm *comm, const struct failure *details, bool prints)
+static void claim(ferry_comm *comm, const struct failure *details, int finder, const char *text,
+                  bool prints)
 {
     pthread_mutex_lock(&comm->failure_lock);
     if (!flag_load(&comm->shared->failed_by)) {
         struct failure *own = &comm->own->failure;
         *own = *details;
-        snprintf(own->text, sizeof own->text, "%s", ferry_last_error());
+        own->rank = finder;
+        snprintf(own->text, sizeof own->text, "%s", text);
         if (flag_claim(&comm->shared->failed_by, (uint64_t)comm->rank + 1) && prints)
-            log_line(SETTING_LOG_NOTICE, "rank %d: %s", comm->rank, own->text);
+            log_line(SETTING_LOG_NOTICE, "rank %d: %s", finder, own->text);
     }
     pthread_mutex_unlock(&comm->failure_lock);
     watchdog_hurry();
+}
+
+ferry_status comm_fail_with(ferry_comm *comm, const struct failure *details, bool prints)
+{
+    claim(comm, details, comm->own_rank, ferry_last_error(), prints);
     return comm_report_failure(comm);
+}
+
+void comm_adopt_failure(ferry_comm *comm, const struct failure *failure)
+{
+    claim(comm, failure, failure->rank, failure->text, false);
 }
 
 ferry_status comm_fail(ferry_comm *comm, ferry_status status)

@@ -35,8 +35,8 @@ void liveness_report_departure(ferry_comm *comm, int rank, const struct call_lab
 {
     bool exited = flag_load(&comm->shared->members[rank].presence) == PRESENCE_EXITED;
     struct text text = {0};
-    text_add(&text, "rank %d %s, but rank %d waits for it in ", rank,
-             exited ? "has exited" : "has destroyed the communicator", comm->rank);
+    text_add(&text, "rank %d %s, but rank %d waits for it in ", comm->links.names[rank],
+             exited ? "has exited" : "has destroyed the communicator", comm->own_rank);
     call_add_name(&text, label);
     text_add(&text, "   ");
     process_add_call_site(&text, comm->links.profiles[comm->rank].process, label->site);
@@ -49,7 +49,7 @@ void liveness_report_early_exit(ferry_comm *comm, int rank)
     comm_fail(comm, error_set(FERRY_ERR_PEER,
                               "rank %d exited with calls unmatched or unfinished.\n  "
                               "Synchronise the stream, or destroy the communicator, first.",
-                              rank));
+                              comm->links.names[rank]));
 }
 
 /* This rank's latest call, if `rank` has not made the matching one. */
@@ -75,11 +75,12 @@ void liveness_check(ferry_comm *comm)
         const struct member *member = &comm->shared->members[rank];
         uint64_t presence = flag_load(&member->presence);
         if (presence == PRESENCE_DEAD) {
-            comm_fail(comm, error_set(FERRY_ERR_PEER,
-                                      "rank %d (process %" PRId64 ") has died: it was killed or it "
-                                      "crashed.\n  Results of unfinished calls are undefined. "
-                                      "ferry_comm_shrink makes a communicator of the survivors.",
-                                      rank, comm->links.profiles[rank].process.pid));
+            comm_fail(comm,
+                      error_set(FERRY_ERR_PEER,
+                                "rank %d (process %" PRId64 ") has died: it was killed or it "
+                                "crashed.\n  Results of unfinished calls are undefined. "
+                                "ferry_comm_shrink makes a communicator of the survivors.",
+                                comm->links.names[rank], comm->links.profiles[rank].process.pid));
         } else if (presence == PRESENCE_EXITED && flag_load(&member->activity) != ACTIVITY_OVER) {
             liveness_report_early_exit(comm, rank);
         } else if (unmatched) {

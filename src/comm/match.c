@@ -25,7 +25,7 @@ static bool become_reporter(ferry_comm *comm)
     return false;
 }
 
-static void add_arguments(struct text *text, const struct signature *signature)
+void match_add_arguments(struct text *text, const struct signature *signature)
 {
     const struct operation_traits *traits = &operation_traits[signature->operation];
     text_add(text, "%s", traits->name);
@@ -45,7 +45,7 @@ static void add_arguments(struct text *text, const struct signature *signature)
     if (traits->reduces)
         text_add(text, ", %s", ferry_op_name(signature->op));
     if (operation_has_root(signature->operation))
-        text_add(text, ", root %d", signature->root);
+        text_add(text, ", root %u", signature->root);
     if (signature->captured)
         text_add(text, ", captured in a graph");
 }
@@ -57,7 +57,7 @@ static void add_site(struct text *text, const ferry_comm *comm, int rank,
     process_add_call_site(text, comm->links.profiles[rank].process, record->site);
 }
 
-static void add_remedy(struct text *text, const struct signature *a, const struct signature *b)
+void match_add_remedy(struct text *text, const struct signature *a, const struct signature *b)
 {
     if (a->operation != b->operation && operation_is_collective(a->operation))
         text_add(text, "make the same calls in the same order.");
@@ -82,7 +82,7 @@ static void add_callers(struct text *text, const ferry_comm *comm, uint64_t numb
     for (int rank = 0; rank < comm->size; rank++) {
         const struct record *record = collective_record(comm, rank, number);
         struct text line = {0};
-        add_arguments(&line, &record->signature);
+        match_add_arguments(&line, &record->signature);
         add_site(&line, comm, rank, record);
         memcpy(lines[rank], line.chars, sizeof lines[rank]);
         lines[rank][sizeof lines[rank] - 1] = '\0';
@@ -107,7 +107,7 @@ static void add_heading(struct text *text, const ferry_comm *comm, uint64_t numb
         number);
 }
 
-static ferry_status fail(ferry_comm *comm, const struct text *text, uint64_t first_void)
+ferry_status match_fail(ferry_comm *comm, const struct text *text, uint64_t first_void)
 {
     /* cuFFT's kernels know of no halt. */
     error_describe("%s No buffer was changed%s.", text->chars,
@@ -125,9 +125,9 @@ __attribute__((cold)) static ferry_status report_signatures(ferry_comm *comm, ui
     add_heading(&text, comm, number);
     add_callers(&text, comm, number);
     text_add(&text, "\n  Every rank must ");
-    add_remedy(&text, &collective_record(comm, comm->rank, number)->signature,
-               &collective_record(comm, other, number)->signature);
-    return fail(comm, &text, number);
+    match_add_remedy(&text, &collective_record(comm, comm->rank, number)->signature,
+                     &collective_record(comm, other, number)->signature);
+    return match_fail(comm, &text, number);
 }
 
 __attribute__((cold)) static ferry_status report_blocks(ferry_comm *comm, uint64_t number, int from,
@@ -147,7 +147,7 @@ __attribute__((cold)) static ferry_status report_blocks(ferry_comm *comm, uint64
              collective_blocks(comm, to, number)[comm->size + from].bytes / element, from);
     add_site(&text, comm, to, collective_record(comm, to, number));
     text_add(&text, "\n  Sender and receiver must give each block the same count.");
-    return fail(comm, &text, number);
+    return match_fail(comm, &text, number);
 }
 
 ferry_status match_collective(ferry_comm *comm, uint64_t number)
@@ -177,15 +177,15 @@ __attribute__((cold)) static ferry_status report_message(ferry_comm *comm, int p
                                       message_record(channel, false, number)};
     struct text text = {0};
     text_add(&text, "send #%" PRIu64 " from rank %d to rank %d does not match its receive", number,
-             ranks[0], ranks[1]);
+             comm->links.names[ranks[0]], comm->links.names[ranks[1]]);
     for (int side = 0; side < 2; side++) {
-        text_add(&text, "\n  rank %d: ", ranks[side]);
-        add_arguments(&text, &records[side]->signature);
+        text_add(&text, "\n  rank %d: ", comm->links.names[ranks[side]]);
+        match_add_arguments(&text, &records[side]->signature);
         add_site(&text, comm, ranks[side], records[side]);
     }
     text_add(&text, "\n  Both ranks must ");
-    add_remedy(&text, &records[0]->signature, &records[1]->signature);
-    return fail(comm, &text, UINT64_MAX);
+    match_add_remedy(&text, &records[0]->signature, &records[1]->signature);
+    return match_fail(comm, &text, UINT64_MAX);
 }
 
 ferry_status match_message(ferry_comm *comm, int peer, bool sends, uint64_t number)

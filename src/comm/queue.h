@@ -36,6 +36,7 @@ struct queue_entry {
     struct call_label label;
     struct milestone started, ended;
     size_t offered_bytes; /* about how much one rank may combine in other ranks' buffers */
+    bool spans_machines;  /* then its courier watches it */
     uint64_t order;       /* among all calls of the process */
     uint64_t stream;      /* 1 + its id; 0 for a thread or a replay */
 };

@@ -58,7 +58,7 @@ struct hop {
     uint64_t communicator;
     struct call_label call;
     struct process process;
-    uint8_t rank, peer;
+    uint16_t rank, peer;
     bool awaits_call;  /* the peer has not even called */
     bool is_uncertain; /* the next hop is the likely reason for that, not a proven one */
 };
@@ -74,6 +74,9 @@ struct chain {
 /* Written once, by a rank about to claim `failed_by`. */
 struct failure {
     ferry_status status;
+    int rank;      /* that found it, over all machines */
+    bool ends_job; /* a kernel has asked for that */
+    int exit_status;
     uint64_t first_void; /* after a mismatch: earlier collectives still complete */
     uint64_t cycle[CYCLE_COMMUNICATORS];
     char text[ERROR_MESSAGE_BYTES];

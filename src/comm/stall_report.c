@@ -29,7 +29,7 @@ static void report_skipped_rank(ferry_comm *comm, const struct hop *hop, bool in
 {
     struct text text = {0};
     call_add_name(&text, &hop->call);
-    text_add(&text, " on a communicator of %d: ", comm->size);
+    text_add(&text, " on a communicator of %d: ", comm->all_ranks);
     if (hop->call.number) {
         rank_set missing = match_find_unposted(comm, ranks_below(comm->size), hop->call.number);
         bool lacks_root =
@@ -108,7 +108,7 @@ static void describe_wait(struct text *text, const struct need *need, const stru
     text_add(text, " has waited %.1f s", clock_seconds(waited));
     if (peers) {
         text_add(text, " for ");
-        text_add_ranks(text, peers);
+        text_add_named(text, peers, comm->links.names);
     } else {
         text_add(text, ", although no rank is missing from it: its stream or a GPU is held up");
     }
@@ -142,6 +142,6 @@ void stall_report_wait(const struct need *need, struct stall *stall, int64_t now
         comm_fail(comm,
                   error_set(FERRY_ERR_TIMEOUT, "%s\n  That is past FERRY_TIMEOUT.", text.chars));
     else
-        log_line(SETTING_LOG_NOTICE, "rank %d: %s\n  It goes on waiting%s.", comm->rank, text.chars,
-                 settings()->timeout ? "" : "; FERRY_TIMEOUT would set a deadline");
+        log_line(SETTING_LOG_NOTICE, "rank %d: %s\n  It goes on waiting%s.", comm->own_rank,
+                 text.chars, settings()->timeout ? "" : "; FERRY_TIMEOUT would set a deadline");
 }

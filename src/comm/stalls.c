@@ -49,7 +49,7 @@ static bool follow_stream(ferry_comm *comm, struct queue_entry *call, int64_t no
         __atomic_store_n((uint8_t *)replayed + SEEN_BYTE, 1, __ATOMIC_RELAXED);
 
     bool was_stalled = watch->is_stalled;
-    watch->is_stalled = queue_find_running(comm, call);
+    watch->is_stalled = queue_find_running(comm, call) && !call->spans_machines;
     if (!watch->is_stalled)
         return false;
     if (was_stalled && !has_replayed && call->order == watch->order)
@@ -100,8 +100,8 @@ static bool extend(const struct need *need, int peer, uint64_t node, struct chai
                                   .communicator = comm->id,
                                   .call = need->label,
                                   .process = comm->links.profiles[comm->rank].process,
-                                  .rank = (uint8_t)comm->rank,
-                                  .peer = (uint8_t)peer,
+                                  .rank = (uint16_t)comm->own_rank,
+                                  .peer = comm->links.names[peer],
                                   .awaits_call = awaits_call,
                                   .is_uncertain = rest.length && rest.is_uncertain};
     chain->length = 1;

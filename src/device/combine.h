@@ -29,6 +29,7 @@ struct combine {
     /* For a scaled sum, source i's scale is the value of `type` at scales + i * scale_stride. */
     const void *scales;
     size_t scale_stride;
+    int divisor; /* of an average, if the sources are sums already; or 0 */
 };
 
 /* Whether `op`, a public operator or COMBINE_SCALED_SUM, means something for `type`. */

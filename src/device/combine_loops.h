@@ -59,6 +59,7 @@ ELEMENT_TYPES(DEFINE_ACCESS)
     }                                                                                              \
     TIER_FUNCTION void name##_fold(int op, struct combine c, size_t begin, size_t end)             \
     {                                                                                              \
+        int divisor = c.divisor ? c.divisor : c.source_count;                                      \
         for (size_t at = begin; at < end; at += TIER_LANES(Stored) * sizeof(Stored)) {             \
             wide##_value total[TIER_LANES(Stored)], next[TIER_LANES(Stored)];                      \
             Stored packed[TIER_LANES(Stored)];                                                     \
@@ -67,7 +68,7 @@ ELEMENT_TYPES(DEFINE_ACCESS)
                 name##_read(op, &c, source, at, next);                                             \
                 EACH_LANE(Stored) total[i] = wide##_step(op, total[i], next[i]);                   \
             }                                                                                      \
-            EACH_LANE(Stored) total[i] = wide##_finish(op, total[i], c.source_count);              \
+            EACH_LANE(Stored) total[i] = wide##_finish(op, total[i], divisor);                     \
             name##_pack(total, packed);                                                            \
             for (int target = 0; target < c.target_count; target++) {                              \
                 name##_unaligned *to = (name##_unaligned *)((char *)c.targets[target] + at);       \

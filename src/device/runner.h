@@ -15,6 +15,7 @@ struct window {
 enum {
     WINDOW_FLAGS,
     WINDOW_MAILBOX,
+    WINDOW_SLOTS, /* of a communicator across machines */
     WINDOWS
 };
 

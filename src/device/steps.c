@@ -122,3 +122,12 @@ void steps_copy_strided(struct steps *steps, struct place from, struct place to,
     step->strided = steps->strided_count++;
     steps->strided[step->strided] = *copy;
 }
+
+void steps_pass_value(struct steps *steps, struct place from, const uint64_t *value, uint64_t *to,
+                      size_t bytes)
+{
+    if (from.address)
+        steps_copy_to_own(steps, from, place_on_host(to), bytes);
+    for (size_t word = 0; !from.address && word * sizeof *to < bytes; word++)
+        steps_signal(steps, to + word, value[word]);
+}

@@ -91,6 +91,10 @@ void steps_copy(struct steps *steps, struct place from, struct place to, size_t 
 /* For a target that is Ferry's memory and not the program's. */
 void steps_copy_to_own(struct steps *steps, struct place from, struct place to, size_t bytes);
 
+/* Puts a few bytes in Ferry's memory: those at `from`, or with address 0 those of `value`. */
+void steps_pass_value(struct steps *steps, struct place from, const uint64_t *value, uint64_t *to,
+                      size_t bytes);
+
 /* `from` and `to` are where byte `copy->first` would be if both sides were packed. */
 void steps_copy_strided(struct steps *steps, struct place from, struct place to,
                         const struct strided *copy, bool to_own);

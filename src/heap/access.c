@@ -13,8 +13,7 @@ static ferry_status check_local(const void *buffer, size_t bytes)
                            "the local buffer is NULL, but %zu bytes are needed there", bytes);
 }
 
-/* A single word moves in one piece, since a rank may be waiting on it. */
-static void move(void *to, const void *from, size_t bytes)
+void heap_move(void *to, const void *from, size_t bytes)
 {
     if (bytes == sizeof(uint64_t))
         memmove(to, from, sizeof(uint64_t));
@@ -33,8 +32,10 @@ ferry_status ferry_heap_reach(ferry_heap *heap, const void *symmetric, size_t by
     if (!address || !bytes)
         return error_set(FERRY_ERR_ARGUMENT, "ferry_heap_reach: address is NULL, or bytes is 0");
     TRY(blocks_reach(heap, symmetric, bytes, rank, &found));
-    if (heap->on_gpu && heap->on_gpu->view.queues_data && rank != heap->comm->rank)
+    if (heap->on_gpu && heap->on_gpu->view.queues_data && rank != heap->comm->own_rank)
         return error_set(FERRY_ERR_UNSUPPORTED, "rank %d's GPU memory is not mapped here", rank);
+    if (heap_is_far(heap, rank))
+        return error_set(FERRY_ERR_UNSUPPORTED, "rank %d is on another machine", rank);
     *address = found;
     return FERRY_OK;
 }
@@ -53,7 +54,9 @@ static inline ferry_status move_before(ferry_heap *heap, struct move bytes, cons
         heap_watch_move(heap, bytes, stream);
     if (heap->on_gpu && count)
         return gpu_job_move(heap, bytes, stream);
-    move(bytes.gets ? bytes.to : remote, bytes.gets ? remote : bytes.from, count);
+    if (count && heap_is_far(heap, bytes.rank))
+        return far_move(heap, bytes);
+    heap_move(bytes.gets ? bytes.to : remote, bytes.gets ? remote : bytes.from, count);
     return FERRY_OK;
 }
 
@@ -119,14 +122,16 @@ static ferry_status move_strided(ferry_heap *heap, char *to, const char *from,
         heap_watch_move(heap, (struct move){to, from, *strides, rank, !puts}, stream);
     if (heap->on_gpu)
         return gpu_job_move(heap, (struct move){to, from, *strides, rank, !puts}, stream);
+    if (heap_is_far(heap, rank))
+        return far_move(heap, (struct move){to, from, *strides, rank, !puts});
     if (puts)
         to = lowest + below;
     else
         from = lowest + below;
     ptrdiff_t size = (ptrdiff_t)strides->element_bytes;
     for (size_t i = 0; i < strides->count; i++)
-        move(to + (ptrdiff_t)i * strides->to * size, from + (ptrdiff_t)i * strides->from * size,
-             size);
+        heap_move(to + (ptrdiff_t)i * strides->to * size,
+                  from + (ptrdiff_t)i * strides->from * size, size);
     return FERRY_OK;
 }
 
@@ -216,7 +221,7 @@ static ferry_status reach_word(ferry_heap *heap, void *symmetric, const ferry_up
     return blocks_reach_words(heap, symmetric, 1, bytes, rank, word);
 }
 
-static void apply(void *word, const ferry_update *update)
+void heap_apply(void *word, const ferry_update *update)
 {
     if (ferry_type_size(update->type) == sizeof(uint32_t))
         update_32(word, update);
@@ -233,8 +238,10 @@ static ferry_status update_word(ferry_heap *heap, void *symmetric, const ferry_u
         heap_watch_atomic(heap, symmetric, update, rank, stream);
     if (heap->on_gpu)
         TRY(gpu_job_update(heap, symmetric, update, rank, stream));
+    else if (heap_is_far(heap, rank))
+        TRY(far_update(heap, symmetric, update, rank));
     else
-        apply(word, update);
+        heap_apply(word, update);
     if (recorder && update->old)
         heap_watch_fetched(heap, symmetric, update, rank, stream);
     /* A program that polls with atomics must learn that the rank it waits for has died. */
@@ -263,7 +270,9 @@ static ferry_status put_signal(ferry_heap *heap, void *symmetric, const void *fr
                     update, stream));
     if (heap->on_gpu)
         return gpu_job_update(heap, signal, update, rank, stream);
-    apply(word, update);
+    if (heap_is_far(heap, rank))
+        return far_update(heap, signal, update, rank);
+    heap_apply(word, update);
     return FERRY_OK;
 }
 

@@ -2,6 +2,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/mman.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 #include "base/error.h"
 #include "heap/heap.h"
@@ -54,8 +56,7 @@ static void install_snapshots(void)
     for (struct adoption *each = adoptions, *next = NULL; each; each = next) {
         next = each->next;
         if (each->snapshot == MAP_FAILED ||
-            mremap(each->snapshot, each->bytes, each->bytes, MREMAP_MAYMOVE | MREMAP_FIXED,
-                   each->pages) == MAP_FAILED)
+            !pages_remap(each->snapshot, each->bytes, each->bytes, each->pages))
             mprotect(each->pages, each->bytes, PROT_READ);
         free(each);
     }
@@ -123,7 +124,7 @@ static ferry_status replace_pages(void *pages, size_t bytes, void *shared)
     if (!adoption)
         return error_system("allocate memory");
     copy_nonzero(shared, pages, bytes);
-    if (mremap(shared, 0, bytes, MREMAP_MAYMOVE | MREMAP_FIXED, pages) == MAP_FAILED) {
+    if (!pages_remap(shared, 0, bytes, pages)) {
         free(adoption);
         return error_system("map shared memory");
     }
@@ -139,4 +140,10 @@ ferry_status adoption_share(void *pages, size_t bytes, void *shared)
     ferry_status status = replace_pages(pages, bytes, shared);
     pthread_mutex_unlock(&lock);
     return status;
+}
+
+/* UCX hooks the C library's function, and loses its last argument. */
+bool pages_remap(void *from, size_t old_bytes, size_t bytes, void *to)
+{
+    return syscall(SYS_mremap, from, old_bytes, bytes, MREMAP_MAYMOVE | MREMAP_FIXED, to) != -1;
 }

@@ -73,6 +73,8 @@ void ferry_heap_destroy(ferry_heap *heap)
         return;
     if (heap->on_gpu)
         gpu_heap_close(heap);
+    else if (heap->comm->wide)
+        wide_remove_service(heap->comm, &heap->service);
     blocks_clear(heap, destroy_block);
     for (int order = 0; order < HEAP_ORDERS; order++)
         destroy_list(heap->spare[order]);
@@ -94,14 +96,14 @@ static ferry_status agree(ferry_heap *heap, enum heap_call call, uint64_t bytes,
                           const void *site)
 {
     struct ballot own = {heap->first_call, call, bytes, detail};
-    struct ballot all[FERRY_MAX_RANKS];
+    struct ballot all[FERRY_MAX_JOB_RANKS];
     TRY(heap_refuse_group());
     if (heap->on_gpu)
         TRY(ferry_quiet(heap));
     ferry_check_quiet(FERRY_CHECK_ALL_CONTEXTS);
     ferry_set_call_site(site);
     TRY(ferry_allgather(&own, all, sizeof own, FERRY_UINT8, heap->comm, NULL));
-    for (int rank = 1; rank < heap->comm->size; rank++) {
+    for (int rank = 1; rank < heap->comm->all_ranks; rank++) {
         if (all[rank].heap != all[0].heap)
             return error_set(FERRY_ERR_MISMATCH, "ranks 0 and %d call on different heaps", rank);
         if (memcmp(&all[rank], &all[0], sizeof own) != 0)
@@ -111,8 +113,11 @@ static ferry_status agree(ferry_heap *heap, enum heap_call call, uint64_t bytes,
                              describe(all[0], (char[128]){0}), rank,
                              describe(all[rank], (char[128]){0}));
     }
-    if (!heap->calls++)
-        heap->first_call = heap->comm->posted;
+    if (heap->calls++)
+        return FERRY_OK;
+    heap->first_call = ++heap->comm->occasions;
+    if (heap->comm->wide)
+        far_open(heap);
     return FERRY_OK;
 }
 
@@ -179,7 +184,7 @@ static ferry_status move_to_alignment(struct block *block, size_t alignment)
     if (room == MAP_FAILED)
         return error_system("reserve addresses");
     char *start = (char *)size_round_up((size_t)room, alignment);
-    if (mremap(block->extent.start, 0, bytes, MREMAP_MAYMOVE | MREMAP_FIXED, start) == MAP_FAILED) {
+    if (!pages_remap(block->extent.start, 0, bytes, start)) {
         munmap(room, bytes + alignment);
         return error_system("map shared memory");
     }
@@ -213,12 +218,14 @@ static ferry_status check_room(const ferry_heap *heap, size_t bytes)
     struct sysinfo machine;
     sysinfo(&machine);
     size_t most = (machine.totalram + machine.totalswap) * machine.mem_unit / heap->comm->size;
+    if (heap->comm->wide)
+        TRY(ferry_allreduce(&most, &most, 1, FERRY_UINT64, FERRY_MIN, heap->comm, NULL));
     return bytes <= most && heap->bytes <= most - bytes
                ? FERRY_OK
                : error_set(FERRY_ERR_LIMIT,
                            "%zu more bytes do not fit in the symmetric heap: each of %d ranks has "
                            "%zu, and the machine's memory holds %zu for each",
-                           bytes, heap->comm->size, heap->bytes, most);
+                           bytes, heap->comm->all_ranks, heap->bytes, most);
 }
 
 static ferry_status take_on_host(ferry_heap *heap, size_t bytes, size_t alignment,
@@ -253,6 +260,9 @@ ferry_status ferry_heap_allocate(ferry_heap *heap, size_t bytes, size_t alignmen
     void *start = status == FERRY_OK ? block->extent.start : NULL;
     TRY(finish_block(heap, block, status));
     heap->bytes += bytes;
+    /* Another machine's put would not find the block before this. */
+    if (heap->comm->wide && !heap->on_gpu)
+        TRY(ferry_barrier(heap->comm, NULL));
     *memory = start;
     return FERRY_OK;
 }

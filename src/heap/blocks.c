@@ -27,10 +27,24 @@ static int compare(const void *left, const void *right)
     return a_start < b_start ? -(b_start - a_start >= a->bytes) : a_start - b_start >= b->bytes;
 }
 
+static int compare_numbers(const void *left, const void *right)
+{
+    const struct block *a = left;
+    const struct block *b = right;
+    return (a->number > b->number) - (a->number < b->number);
+}
+
+static void keep(void *block)
+{
+    (void)block;
+}
+
 ferry_status blocks_add(ferry_heap *heap, struct block *block)
 {
     pthread_rwlock_wrlock(&heap->lock);
     void *node = tsearch(block, &heap->blocks, compare);
+    if (node && !(node = tsearch(block, &heap->numbered, compare_numbers)))
+        tdelete(block, &heap->blocks, compare);
     pthread_rwlock_unlock(&heap->lock);
     return node ? FERRY_OK : error_system("allocate memory");
 }
@@ -39,6 +53,7 @@ void blocks_remove(ferry_heap *heap, struct block *block)
 {
     pthread_rwlock_wrlock(&heap->lock);
     tdelete(block, &heap->blocks, compare);
+    tdelete(block, &heap->numbered, compare_numbers);
     flag_add(&removals, 1);
     pthread_rwlock_unlock(&heap->lock);
 }
@@ -46,8 +61,9 @@ void blocks_remove(ferry_heap *heap, struct block *block)
 void blocks_clear(ferry_heap *heap, void (*destroy)(void *block))
 {
     flag_add(&removals, 1);
+    tdestroy(heap->numbered, keep);
     tdestroy(heap->blocks, destroy);
-    heap->blocks = NULL;
+    heap->blocks = heap->numbered = NULL;
 }
 
 /* Needs the lock. */
@@ -71,6 +87,22 @@ ferry_status blocks_find(ferry_heap *heap, const void *memory, struct block **bl
                            "%p is not the start of an allocation in the symmetric heap, or has "
                            "been freed",
                            memory);
+}
+
+const struct block *blocks_find_numbered(const ferry_heap *heap, uint64_t number)
+{
+    struct block **node =
+        tfind(&(struct block){.number = number}, &heap->numbered, compare_numbers);
+    return node ? *node : NULL;
+}
+
+void blocks_locate(ferry_heap *heap, const void *symmetric, uint64_t *number, uint64_t *offset)
+{
+    pthread_rwlock_rdlock(&heap->lock);
+    const struct block *block = find_holder(heap, symmetric);
+    *number = block ? block->number : 0;
+    *offset = block ? (uint64_t)((const char *)symmetric - block->extent.start) : 0;
+    pthread_rwlock_unlock(&heap->lock);
 }
 
 static const struct extent *recall(ferry_heap *heap, const void *address)
@@ -101,9 +133,9 @@ ferry_status blocks_reach(ferry_heap *heap, const void *symmetric, size_t bytes,
     const ferry_comm *comm = heap->comm;
     if (comm->is_inherited)
         return comm_report_failure(comm);
-    if (rank < 0 || rank >= comm->size)
+    if (rank < 0 || rank >= comm->all_ranks)
         return error_set(FERRY_ERR_ARGUMENT, "there is no rank %d: the ranks are 0 to %d", rank,
-                         comm->size - 1);
+                         comm->all_ranks - 1);
     *address = (char *)symmetric;
     if (!bytes)
         return FERRY_OK;
@@ -119,8 +151,9 @@ ferry_status blocks_reach(ferry_heap *heap, const void *symmetric, size_t bytes,
                          "%zu bytes at %p run past their allocation: they begin at byte %zu of its "
                          "%zu",
                          bytes, symmetric, offset, extent->bytes);
-    if (rank != comm->rank)
-        *address = extent->first + (size_t)rank * extent->stride + offset;
+    int seat = heap_seat_of(comm, rank);
+    if (seat >= 0 && seat != comm->rank)
+        *address = extent->first + (size_t)seat * extent->stride + offset;
     return FERRY_OK;
 }
 

@@ -20,6 +20,7 @@ struct gap {
 struct gpu_heap {
     struct gpu *gpu;
     ferry_kernel_heap view;
+    bool spans_machines;
     bool runs_together; /* all ranks map each other, on one GPU under MPS */
 
     /* gpu_memory.c */
@@ -45,6 +46,9 @@ struct gpu_heap {
         uint64_t chunks[FERRY_MAX_RANKS]; /* that have been queued for each rank */
     } lane;
     cu_address staging;
+
+    /* gpu_mirror.c: the cells whose requests have gone to each rank, and whose answers have. */
+    uint64_t forwarded[FERRY_MAX_RANKS][2];
 
     /* gpu_sentry.c and gpu_server.c */
     pthread_t sentry, server;
@@ -110,6 +114,8 @@ bool gpu_lane_is_busy(const struct ferry_queue *queue);
 int gpu_lane_awaited(const struct gpu_heap *own, uint64_t *progress);
 /* Ends the lane's waits. A target that still works can undo this, so repeat it. */
 void gpu_lane_release(struct gpu_heap *own);
+
+void gpu_mirror_open(ferry_heap *heap);
 
 /* Thread functions, which take the heap. */
 void *gpu_sentry_run(void *heap);

@@ -253,7 +253,7 @@ ferry_status gpu_job_wait(ferry_heap *heap, const ferry_condition *condition, fe
     size_t size = ferry_type_size(condition->type);
     char *skipped = NULL;
     char *values = NULL;
-    if (condition->quorum != FERRY_ALL || condition->rank != heap->comm->rank)
+    if (condition->quorum != FERRY_ALL || condition->rank != heap->comm->own_rank)
         return error_set(FERRY_ERR_ARGUMENT,
                          "a stream can wait only for all of its own rank's words");
     if (!condition->count)
@@ -334,7 +334,7 @@ ferry_status ferry_heap_clear(ferry_heap *heap, void *symmetric, size_t bytes)
     char *own = NULL;
     cu_stream stream = NULL;
     TRY(gpu_heap_check(heap));
-    TRY(blocks_reach(heap, symmetric, bytes, heap->comm->rank, &own));
+    TRY(blocks_reach(heap, symmetric, bytes, heap->comm->own_rank, &own));
     if (!bytes)
         return FERRY_OK;
     struct gpu *gpu = heap->on_gpu->gpu;

@@ -36,14 +36,14 @@ static ferry_status check_ranks(const struct links *links)
             return error_set(FERRY_ERR_UNSUPPORTED,
                              "a heap in GPU memory needs a GPU on every rank, and rank %d had none "
                              "when the communicator was made",
-                             rank);
+                             links->names[rank]);
         for (int other = 0; other < rank; other++)
             if (process_equal(links->profiles[other].process, profile->process) &&
                 links->profiles[other].context_id == profile->context_id)
                 return error_set(FERRY_ERR_UNSUPPORTED,
                                  "ranks %d and %d share a CUDA context, which the ranks of a heap "
                                  "in GPU memory cannot. Give each a process of its own.",
-                                 other, rank);
+                                 links->names[other], links->names[rank]);
     }
     return FERRY_OK;
 }
@@ -68,7 +68,8 @@ static ferry_status choose_ways(ferry_heap *heap)
     const struct links *links = &heap->comm->links;
     ferry_kernel_heap *view = &heap->on_gpu->view;
     int without_atomics = -1;
-    view->queues_data = links->size > 1 && !links->device_memory[links->rank].address;
+    view->queues_data =
+        heap->comm->wide || (links->size > 1 && !links->device_memory[links->rank].address);
     for (int rank = 0; !view->queues_data && rank < links->size; rank++)
         if (!(links->same_gpu & rank_bit(rank)) &&
             !has_atomics_with(heap->on_gpu->gpu, &links->profiles[rank].gpu))
@@ -106,7 +107,7 @@ static size_t lay_out(struct gpu_heap *own, size_t budget, size_t *lanes_start)
     while (own->cell_bits > LEAST_CELL_BITS && queues * queue_bytes(own->cell_bits) > budget)
         own->cell_bits--;
     own->queue_bytes = queue_bytes(own->cell_bits);
-    own->chunk_bytes = own->view.queues_data ? MOST_CHUNK : 0;
+    own->chunk_bytes = own->view.queues_data && !own->spans_machines ? MOST_CHUNK : 0;
     while (size * FERRY_LANE_SLOTS * own->chunk_bytes > budget)
         own->chunk_bytes = own->chunk_bytes > LEAST_CHUNK ? own->chunk_bytes / 2 : 0;
     *lanes_start = size_round_up(ALARMS_BYTES + queues * own->queue_bytes, ALARMS_BYTES);
@@ -149,8 +150,8 @@ static ferry_status write_desk(ferry_heap *heap)
     struct ferry_desk *desk = calloc(1, sizeof *desk);
     if (!desk)
         return error_system("allocate memory");
-    desk->rank = heap->comm->rank;
-    desk->size = heap->comm->size;
+    desk->rank = heap->comm->own_rank;
+    desk->size = heap->comm->all_ranks;
     desk->self = own->view.desk;
     desk->alarm = (struct ferry_alarm *)pinned + desk->rank;
     desk->queues = own->queues ? pinned + ALARMS_BYTES : NULL;
@@ -204,12 +205,14 @@ static ferry_status open_heap(ferry_heap *heap)
 {
     heap->on_gpu->view.is_checked = recorder && recorder->ring(heap->on_gpu->gpu->context);
     TRY(choose_ways(heap));
-    heap->first_call = heap->comm->posted;
+    heap->first_call = ++heap->comm->occasions;
     heap->calls = 1;
     TRY(share_pinned_memory(heap));
     TRY(gpu_memory_open(heap));
     TRY(write_desk(heap));
     TRY(start_threads(heap));
+    if (heap->comm->wide)
+        gpu_mirror_open(heap);
     return ferry_barrier(heap->comm, NULL);
 }
 
@@ -221,13 +224,20 @@ ferry_status ferry_heap_create_on_gpu(ferry_comm *comm, ferry_heap **heap)
         return error_set(FERRY_ERR_ARGUMENT, "ferry_heap_create_on_gpu: a pointer is NULL");
     TRY(heap_refuse_group());
     TRY(comm_failure(comm));
-    TRY(check_ranks(&comm->links));
+    if (comm->all_ranks > FERRY_MAX_RANKS)
+        return error_set(FERRY_ERR_LIMIT, "a heap in GPU memory can have at most %d ranks, not %d",
+                         FERRY_MAX_RANKS, comm->all_ranks);
+    ferry_status refusal = check_ranks(&comm->links);
+    /* Other machines see nothing wrong with their own ranks. */
+    if (refusal != FERRY_OK)
+        return comm->wide ? comm_fail(comm, refusal) : refusal;
     TRY(ferry_heap_create(comm, &made));
     struct gpu *gpu = comm->links.runner.gpu;
     ferry_status status = FERRY_OK;
     if ((made->on_gpu = malloc(sizeof *made->on_gpu))) {
         *made->on_gpu = (struct gpu_heap){.gpu = gpu,
-                                          .view = {.rank = comm->rank, .size = comm->size},
+                                          .spans_machines = comm->wide,
+                                          .view = {.rank = comm->own_rank, .size = comm->all_ranks},
                                           .lane.lock = PTHREAD_MUTEX_INITIALIZER,
                                           .teams_lock = PTHREAD_MUTEX_INITIALIZER};
         gpu->heaps++;
@@ -257,6 +267,8 @@ void gpu_heap_close(ferry_heap *heap)
     /* The program's kernels may need both threads in order to end. */
     if (alive)
         cu.context_synchronize();
+    if (heap->comm->wide)
+        wide_remove_service(heap->comm, &heap->service);
     flag_store(&own->must_stop, 1);
     if (own->has_server)
         pthread_join(own->server, NULL);
@@ -268,7 +280,7 @@ void gpu_heap_close(ferry_heap *heap)
         gpu_lane_close(own);
     }
     if (own->alarms)
-        flag_store(&own->alarms[heap->comm->rank].is_closed, 1);
+        flag_store(&own->alarms[heap->comm->own_rank].is_closed, 1);
     for (int team = 0; team < FERRY_MAX_TEAMS; team++)
         gpu_team_forget(heap, team);
     gpu_memory_close(heap);

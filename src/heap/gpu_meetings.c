@@ -24,7 +24,7 @@ static bool may_be_short(const struct call *call, cu_stream stream)
 {
     struct gpu_heap *own = call->heap->on_gpu;
     int capture = 0;
-    if (!own->runs_together || call->comm->size == 1)
+    if (!own->runs_together || call->comm->all_ranks == 1)
         return false;
     struct gpu_visit visit = gpu_enter(own->gpu);
     cu_result result = cu.capture_info(stream, &capture, NULL, NULL, NULL, NULL);
@@ -134,7 +134,8 @@ ferry_status ferry_team_allreduce_async(ferry_heap *heap, int team, const void *
 {
     struct call call = {heap, team, .site = arguments_take_site(__builtin_return_address(0))};
     TRY(open_call(&call));
-    if (!fits_short_meeting(count, type, op, call.comm->size) || !may_be_short(&call, stream)) {
+    if (!fits_short_meeting(count, type, op, call.comm->all_ranks) ||
+        !may_be_short(&call, stream)) {
         ferry_set_call_site(call.site);
         return ferry_allreduce(send, recv, count, type, op, call.comm, stream);
     }

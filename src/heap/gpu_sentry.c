@@ -1,6 +1,7 @@
 /* Between a heap's kernels and its communicator: their mistakes and long waits go out, and its
  * failure goes in. Like the watchdog, this thread never calls CUDA. */
 #include <inttypes.h>
+#include <stdio.h>
 
 #include "base/clock.h"
 #include "heap/gpu_heap.h"
@@ -27,7 +28,7 @@ struct watch_of_lane {
 
 static struct ferry_alarm *own_alarm(const ferry_heap *heap)
 {
-    return &heap->on_gpu->alarms[heap->comm->rank];
+    return &heap->on_gpu->alarms[heap->comm->own_rank];
 }
 
 static void describe_mistake(ferry_heap *heap, const struct ferry_alarm *alarm)
@@ -71,19 +72,36 @@ static ferry_status check_teams(ferry_heap *heap)
                : comm_fail_with(heap->comm, &(struct failure){.status = status}, false);
 }
 
+static ferry_status report_ending(const struct failure *ending, int *exit_status)
+{
+    if (exit_status)
+        *exit_status = ending->exit_status;
+    return error_set(FERRY_ERR_ABORTED, "%s", ending->text);
+}
+
+static ferry_status end_job(ferry_heap *heap, int rank, int *exit_status)
+{
+    struct failure ending = {FERRY_ERR_ABORTED, .ends_job = true,
+                             .exit_status = (int)heap->on_gpu->alarms[rank].number};
+    snprintf(ending.text, sizeof ending.text,
+             "a kernel of rank %d has ended the job with status %d", rank, ending.exit_status);
+    error_describe("%s", ending.text);
+    comm_fail_with(heap->comm, &ending, false);
+    ferry_comm_abort(heap->comm);
+    return report_ending(&ending, exit_status);
+}
+
+/* Other machines learn of an ending from the communicator's failure. */
 ferry_status ferry_heap_status(ferry_heap *heap, int *exit_status)
 {
     TRY(gpu_heap_check(heap));
-    for (int rank = 0; rank < heap->comm->size; rank++) {
-        const struct ferry_alarm *alarm = &heap->on_gpu->alarms[rank];
-        if (flag_load(&alarm->fault) != FERRY_FAULT_EXIT)
-            continue;
-        if (exit_status)
-            *exit_status = (int)alarm->number;
-        ferry_comm_abort(heap->comm);
-        return error_set(FERRY_ERR_ABORTED, "a kernel of rank %d has ended the job with status %d",
-                         rank, (int)alarm->number);
-    }
+    const struct shared *shared = heap->comm->shared;
+    uint64_t failed_by = flag_load(&shared->failed_by);
+    if (failed_by && shared->members[failed_by - 1].failure.ends_job)
+        return report_ending(&shared->members[failed_by - 1].failure, exit_status);
+    for (int rank = 0; rank < heap->comm->all_ranks; rank++)
+        if (flag_load(&heap->on_gpu->alarms[rank].fault) == FERRY_FAULT_EXIT)
+            return end_job(heap, rank, exit_status);
     const struct ferry_alarm *alarm = own_alarm(heap);
     uint64_t fault = flag_load(&alarm->fault);
     TRY(comm_failure(heap->comm));
@@ -103,11 +121,11 @@ static bool has_left(const ferry_heap *heap, int rank)
 static bool is_hopeless(const ferry_heap *heap, int64_t awaited)
 {
     if (awaited >= 0)
-        return awaited < heap->comm->size && has_left(heap, (int)awaited);
-    for (rank_set others = comm_others(heap->comm); others; others &= others - 1)
-        if (!has_left(heap, ranks_first(others)))
+        return awaited < heap->comm->all_ranks && has_left(heap, (int)awaited);
+    for (int rank = 0; rank < heap->comm->all_ranks; rank++)
+        if (rank != heap->comm->own_rank && !has_left(heap, rank))
             return false;
-    return heap->comm->size > 1;
+    return heap->comm->all_ranks > 1;
 }
 
 static void judge_wait(ferry_heap *heap, struct watch_of_waits *watch, int64_t waited, int64_t rank,
@@ -130,7 +148,7 @@ static void judge_wait(ferry_heap *heap, struct watch_of_waits *watch, int64_t w
     else
         comm_fail(heap->comm,
                   error_set(FERRY_ERR_PEER, "a kernel of rank %d waits for rank %d, which has left",
-                            heap->comm->rank, (int)rank));
+                            heap->comm->own_rank, (int)rank));
 }
 
 /* Several threads may be reporting, so the fields can be of different waits. */

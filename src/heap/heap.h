@@ -3,8 +3,8 @@
 #ifndef FERRY_HEAP_HEAP_H
 #define FERRY_HEAP_HEAP_H
 
-#include "comm/comm.h"
 #include "ferry_heap.h"
+#include "wide/wide.h"
 
 enum {
     HEAP_ORDERS = 25 /* a block that is cut from a chunk has room for 1 << order bytes */
@@ -15,7 +15,7 @@ enum {
 struct extent {
     char *start; /* of this rank's copy */
     size_t bytes;
-    char *first;   /* rank 0's copy */
+    char *first;   /* that of the machine's first rank */
     size_t stride; /* from one rank's copy to the next */
 };
 
@@ -32,10 +32,12 @@ struct ferry_heap {
     ferry_comm *comm;
     struct gpu_heap *on_gpu; /* or NULL */
     uint64_t calls;
-    uint64_t first_call; /* its number on the communicator, by which ranks compare heaps */
+    uint64_t first_call; /* its occasion on the communicator, by which ranks compare heaps */
     size_t bytes;        /* of the live allocations */
     pthread_rwlock_t lock;
-    void *blocks; /* a tree of the live ones, by address */
+    void *blocks;   /* a tree of the live ones, by address */
+    void *numbered; /* the same by number, for other machines */
+    struct service service;
     struct block *spare[HEAP_ORDERS];
     struct block *chunks;
     size_t chunk_used;
@@ -50,9 +52,23 @@ struct patience {
 ferry_status patience_check(ferry_comm *comm, struct patience *patience, int64_t waited,
                             const void *words, int rank);
 
+static inline int heap_seat_of(const ferry_comm *comm, int rank)
+{
+    return comm->wide ? wide_seat_of(comm, rank) : rank;
+}
+
+/* Whether a heap on the host must reach the rank through the network. */
+static inline bool heap_is_far(const ferry_heap *heap, int rank)
+{
+    return heap->comm->wide && !heap->on_gpu && wide_seat_of(heap->comm, rank) < 0;
+}
+
 static inline bool heap_rank_has_left(const ferry_comm *comm, int rank)
 {
-    uint64_t presence = flag_load(&comm->shared->members[rank].presence);
+    int seat = heap_seat_of(comm, rank);
+    if (seat < 0)
+        return wide_has_left(comm, rank);
+    uint64_t presence = flag_load(&comm->shared->members[seat].presence);
     return presence == PRESENCE_LEFT || presence == PRESENCE_EXITED;
 }
 
@@ -76,7 +92,13 @@ void blocks_clear(ferry_heap *heap, void (*destroy)(void *block));
 /* The allocation that starts at `memory`. */
 ferry_status blocks_find(ferry_heap *heap, const void *memory, struct block **block);
 
-/* Where `rank`'s copy of the range is. An empty range may be anywhere. */
+/* NULL if there is none. Needs the lock. */
+const struct block *blocks_find_numbered(const ferry_heap *heap, uint64_t number);
+/* For an address that has been checked. */
+void blocks_locate(ferry_heap *heap, const void *symmetric, uint64_t *number, uint64_t *offset);
+
+/* Where `rank`'s copy of the range is, or on another machine this rank's. An empty range may be
+ * anywhere. */
 ferry_status blocks_reach(ferry_heap *heap, const void *symmetric, size_t bytes, int rank,
                           char **address);
 
@@ -84,9 +106,21 @@ ferry_status blocks_reach(ferry_heap *heap, const void *symmetric, size_t bytes,
 ferry_status blocks_reach_words(ferry_heap *heap, const void *symmetric, size_t count, size_t size,
                                 int rank, char **address);
 
+/* access.c. A single word moves in one piece, since a rank may be waiting on it. */
+void heap_move(void *to, const void *from, size_t bytes);
+void heap_apply(void *word, const ferry_update *update);
+
+/* far.c. The calls have been checked. */
+struct move;
+void far_open(ferry_heap *heap);
+ferry_status far_move(ferry_heap *heap, struct move move);
+ferry_status far_update(ferry_heap *heap, void *word, const ferry_update *update, int rank);
+
 /* Refuses pages that are not all private and writable, or were adopted before. */
 ferry_status adoption_check(void *pages, size_t bytes);
 /* Replaces private pages by a second mapping of shared ones, with the same contents. */
 ferry_status adoption_share(void *pages, size_t bytes, void *shared);
+/* Moves pages to `to`, or with `old_bytes` 0 maps shared ones there too. */
+bool pages_remap(void *from, size_t old_bytes, size_t bytes, void *to);
 
 #endif

@@ -17,12 +17,13 @@ static ferry_status check_peers(void *comm)
     return comm_failure(comm);
 }
 
-/* The count of collectives tells this meeting from all others of the communicator. */
 ferry_status heap_meeting_open(ferry_comm *comm, struct meeting *meeting)
 {
-    struct placement placement = {comm->rank, comm->size,
-                                  secret_derive(secret_derive_text(comm->secret, "heap"),
-                                                &comm->posted, sizeof comm->posted)};
+    uint64_t occasion = ++comm->occasions;
+    struct placement placement = {
+        comm->rank, comm->size,
+        secret_derive(secret_derive_text(comm->secret, "heap"), &occasion, sizeof occasion),
+        .pose = comm->pose};
     *meeting = (struct meeting){.check = check_peers, .check_context = comm};
     return meeting_open(meeting, &placement);
 }

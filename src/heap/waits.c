@@ -18,7 +18,7 @@ enum {
 struct search {
     const ferry_condition *condition;
     const char *words;
-    char *snapshot; /* of words in GPU memory; then the same as `words` */
+    char *snapshot; /* of words on a GPU or another machine; then the same as `words` */
     size_t size;
     size_t passed; /* with FERRY_ALL, the words before this have compared true */
     bool has_candidates;
@@ -123,14 +123,15 @@ static ferry_status look_afresh(ferry_heap *heap, struct search *search, size_t 
 {
     const ferry_condition *condition = search->condition;
     size_t bytes = condition->count * search->size;
-    if (heap->on_gpu && bytes) {
+    bool is_far = heap_is_far(heap, condition->rank);
+    if (heap->comm->wide && !heap->on_gpu)
+        wide_poll(heap->comm);
+    if ((heap->on_gpu || is_far) && bytes) {
         if (!search->snapshot && !(search->words = search->snapshot = malloc(bytes)))
             return error_system("allocate memory");
-        TRY(gpu_job_move(
-            heap,
-            (struct move){
-                search->snapshot, condition->words, {bytes, 1, 1, 1}, condition->rank, true},
-            NULL));
+        struct move move = {
+            search->snapshot, condition->words, {bytes, 1, 1, 1}, condition->rank, true};
+        TRY(is_far ? far_move(heap, move) : gpu_job_move(heap, move, NULL));
     }
     *count = look(search);
     if (recorder && *count)
@@ -155,10 +156,10 @@ ferry_status ferry_test(ferry_heap *heap, const ferry_condition *condition, size
 
 static bool others_have_left(const ferry_comm *comm)
 {
-    for (rank_set others = comm_others(comm); others; others &= others - 1)
-        if (!heap_rank_has_left(comm, ranks_first(others)))
+    for (int rank = 0; rank < comm->all_ranks; rank++)
+        if (rank != comm->own_rank && !heap_rank_has_left(comm, rank))
             return false;
-    return comm->size > 1;
+    return comm->all_ranks > 1;
 }
 
 ferry_status patience_check(ferry_comm *comm, struct patience *patience, int64_t waited,
@@ -178,9 +179,9 @@ ferry_status patience_check(ferry_comm *comm, struct patience *patience, int64_t
     if (timeout && waited > timeout)
         return comm_fail(comm, error_set(FERRY_ERR_TIMEOUT,
                                          "the wait of rank %d %s has passed FERRY_TIMEOUT, %.1f s",
-                                         comm->rank, what, clock_seconds(timeout)));
-    log_line(SETTING_LOG_NOTICE, "rank %d has waited %.1f s %s", comm->rank, clock_seconds(waited),
-             what);
+                                         comm->own_rank, what, clock_seconds(timeout)));
+    log_line(SETTING_LOG_NOTICE, "rank %d has waited %.1f s %s", comm->own_rank,
+             clock_seconds(waited), what);
     patience->next_warning *= 2;
     return FERRY_OK;
 }
@@ -192,7 +193,7 @@ static ferry_status check_hope(ferry_comm *comm, const void *words, struct patie
         return error_set(FERRY_ERR_PEER,
                          "rank %d: the wait on the symmetric memory at %p cannot end: all other "
                          "ranks have left",
-                         comm->rank, words);
+                         comm->own_rank, words);
     int64_t now = clock_now();
     *since = *since ? *since : now;
     return patience_check(comm, patience, now - *since, words, -1);

@@ -21,7 +21,7 @@ static struct one_sided call_to(struct watched_call *watch, const ferry_heap *he
 {
     unsigned promises = watch->promises;
     if (watch->gpu)
-        promises = rank == heap->comm->rank ? 0 : promises | FERRY_CHECK_UNFINISHED;
+        promises = rank == heap->comm->own_rank ? 0 : promises | FERRY_CHECK_UNFINISHED;
     return (struct one_sided){.count = 1,
                               .rank = rank,
                               .promises = promises,
@@ -157,7 +157,7 @@ void heap_watch_block(ferry_heap *heap, const struct block *block, bool is_new)
     const struct extent *extent = &block->extent;
     const ferry_comm *comm = heap->comm;
     struct event event = {.kind = is_new ? EVENT_REGION : EVENT_FORGET,
-                          .rank = (int8_t)comm->rank,
+                          .rank = (int8_t)comm->own_rank,
                           .address = (uintptr_t)extent->start,
                           .bytes = extent->bytes,
                           .object = comm->id + (heap->first_call << 40) + block->number};
@@ -165,7 +165,7 @@ void heap_watch_block(ferry_heap *heap, const struct block *block, bool is_new)
     if (is_new && !heap->on_gpu && !(watch.promises & FERRY_CHECK_ONLY_ORDERS))
         recorder->uses_host_heap();
     watch_add(&watch, event);
-    for (event.rank = 0; extent->stride && event.rank < comm->size; event.rank++) {
+    for (event.rank = 0; extent->stride && event.rank < comm->all_ranks; event.rank++) {
         event.address = (uintptr_t)extent->first + (uint64_t)event.rank * extent->stride;
         if (event.address != (uintptr_t)extent->start)
             watch_add(&watch, event);

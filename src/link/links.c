@@ -49,7 +49,6 @@ static ferry_status exchange_profiles(struct links *links, struct meeting *meeti
         own.context_id = gpu->context_id;
         own.gpu = gpu->uuid;
     }
-    own.host = links->wishes.host;
     own.path_setting = links->wishes.flags & FERRY_THROUGH_HOST ? SETTING_PATH_HOST_MAILBOX
                                                                 : (uint8_t)settings()->path;
     own.notices_given = notices_given();
@@ -84,8 +83,6 @@ static struct terms read_profiles(struct links *links)
 
         if (profile->path_setting > terms.path)
             terms.path = profile->path_setting;
-        if (profile->host != own->host)
-            terms.path = SETTING_PATH_HOST_MAILBOX;
         terms.mailbox_bytes = size_min(terms.mailbox_bytes, profile->mailbox_bytes);
         terms.with_gpu |= profile->has_gpu ? rank_bit(rank) : 0;
         terms.can_share_buffers &= share_gpu(profile, own);
@@ -167,7 +164,7 @@ static ferry_status await_earlier_work(const struct links *links, const struct m
                              "earlier work on rank %d's GPU held up start-up for most of "
                              "FERRY_INIT_TIMEOUT.\n  If that is a pending call of another "
                              "communicator, its peers must match it before they make this one.",
-                             links->rank);
+                             links->names[links->rank]);
         if (meeting->check)
             TRY(meeting->check(meeting->check_context));
         if (now - start > MILLISECOND)
@@ -200,7 +197,7 @@ static void pin_host_mailbox(struct links *links, struct cause *cause)
     if (runner->gpu && runner->waits != WAIT_BY_HOST && links->size > 1 &&
         segment_pin(links->segment, WINDOW_MAILBOX, links->host_memory, links->host_memory_bytes,
                     &runner->windows[WINDOW_MAILBOX]) != FERRY_OK)
-        snprintf(cause->text, sizeof cause->text, "rank %d %.150s", links->rank,
+        snprintf(cause->text, sizeof cause->text, "rank %d %.150s", links->names[links->rank],
                  ferry_last_error());
 }
 
@@ -288,7 +285,8 @@ static ferry_status choose_path(struct links *links, struct meeting *meeting,
     size_t bytes = terms->mailbox_bytes;
     if (on_device && without_gpu)
         snprintf(no_device_mailbox.text, sizeof no_device_mailbox.text,
-                 "rank %d had no GPU when the communicator was made", ranks_first(without_gpu));
+                 "rank %d had no GPU when the communicator was made",
+                 links->names[ranks_first(without_gpu)]);
     else if (on_device)
         TRY(probe_device_mailbox(links, meeting, &bytes, &no_device_mailbox));
     on_device &= !no_device_mailbox.text[0];
@@ -322,6 +320,7 @@ ferry_status links_open(struct links *links, struct meeting *meeting, struct gpu
 {
     links->rank = meeting->rank;
     links->size = meeting->size;
+    memcpy(links->names, meeting->names, sizeof links->names);
     links->runner.gpu = gpu;
     links->runner.waits = WAIT_BY_HOST;
     TRY(exchange_profiles(links, meeting));
@@ -375,6 +374,7 @@ bool links_release_waits(struct links *links)
     const struct mailbox *box = &links->gpu_box;
     bool changed = release(box->board, 2 * (size_t)links->size * sizeof *box->board);
     changed |= release(&links->flags->of[links->rank].bell, sizeof(uint64_t));
+    changed |= release(&links->flags->of[links->rank].granted, sizeof(uint64_t));
     for (int peer = 0; peer < links->size; peer++) {
         changed |= release(mailbox_end(box, links->rank, peer, false), sizeof *box->ends);
         changed |= release(mailbox_end(box, peer, links->rank, true), sizeof *box->ends);
@@ -406,7 +406,7 @@ void links_close_gpu(struct links *links)
         free_in_context(links);
     for (int rank = 0; rank < links->size; rank++)
         shareable_close(&links->device_memory[rank]);
-    for (int index = 0; index < WINDOWS; index++)
+    for (int index = 0; index <= WINDOW_MAILBOX; index++)
         segment_unpin(links->segment, index, &runner->windows[index]);
     gpu_leave(alive, visit);
 }

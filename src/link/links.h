@@ -21,13 +21,12 @@ enum path {
 /* From ferry_options. */
 struct wishes {
     unsigned flags;
-    uint64_t host; /* a hash of its name */
 };
 
 /* What a rank tells the others about itself. */
 struct profile {
     struct process process;
-    uint64_t host, context_id;
+    uint64_t context_id;
     cu_uuid gpu;
     bool has_gpu;
     uint8_t path_setting;
@@ -42,6 +41,7 @@ struct whereabouts {
     uint64_t replayed;
     uint64_t bell; /* rung by peers when a transfer of this rank's can go on */
     uint64_t probe;
+    uint64_t job, pushed, granted; /* across machines, as in wide/state.h */
 };
 
 /* The start of the pinned flags. The boards and the channels' ends follow it. */
@@ -60,6 +60,7 @@ struct mapped_heap {
 
 struct links {
     int rank, size;
+    uint16_t names[FERRY_MAX_RANKS]; /* each one's rank over all machines, for messages */
     struct wishes wishes;
     enum path path;
     struct profile *profiles;

@@ -83,7 +83,7 @@ void probe_waits(struct links *links, struct cause *cause)
         return;
     if (segment_pin(links->segment, WINDOW_FLAGS, links->flags, links->flags_bytes,
                     &runner->windows[WINDOW_FLAGS]) != FERRY_OK) {
-        blame(cause, "rank %d %s", links->rank, ferry_last_error());
+        blame(cause, "rank %d %s", links->names[links->rank], ferry_last_error());
         return;
     }
     if (settings()->wait == SETTING_WAIT_AUTO) {
@@ -94,10 +94,12 @@ void probe_waits(struct links *links, struct cause *cause)
     }
     if (can_wait_by(links, WAIT_BY_KERNEL)) {
         if (settings()->wait == SETTING_WAIT_AUTO)
-            blame(cause, "rank %d's driver has no working stream memory operations", links->rank);
+            blame(cause, "rank %d's driver has no working stream memory operations",
+                  links->names[links->rank]);
         return;
     }
-    blame(cause, "rank %d cannot use pinned memory: %s", links->rank, ferry_last_error());
+    blame(cause, "rank %d cannot use pinned memory: %s", links->names[links->rank],
+          ferry_last_error());
     runner->waits = WAIT_BY_HOST;
     segment_unpin(links->segment, WINDOW_FLAGS, &runner->windows[WINDOW_FLAGS]);
 }
@@ -157,8 +159,8 @@ static ferry_status move_test_data(struct links *links, struct meeting *meeting,
     for (int rank = 0; rank < links->size; rank++)
         cells[rank] = mailbox_cell(links, rank, links->rank);
     if (write_pattern(links, cells, links->size) != FERRY_OK)
-        blame(cause, "rank %d cannot write to the others' GPU memory: %s", links->rank,
-              ferry_last_error());
+        blame(cause, "rank %d cannot write to the others' GPU memory: %s",
+              links->names[links->rank], ferry_last_error());
     TRY(probe_agree(meeting, cause));
     if (cause->text[0])
         return FERRY_OK;
@@ -171,13 +173,13 @@ static ferry_status move_test_data(struct links *links, struct meeting *meeting,
     }
     int wrong = 0;
     if (find_wrong(links, cells, writers, count, &wrong) != FERRY_OK)
-        blame(cause, "rank %d cannot read the others' GPU memory: %s", links->rank,
+        blame(cause, "rank %d cannot read the others' GPU memory: %s", links->names[links->rank],
               ferry_last_error());
     else if (wrong < count)
         blame(cause,
               "peer access between the GPUs of ranks %d and %d is granted, but data is lost on the "
               "way; an IOMMU or PCIe ACS often does that",
-              links->rank, writers[wrong]);
+              links->names[links->rank], links->names[writers[wrong]]);
     return probe_agree(meeting, cause);
 }
 
@@ -203,8 +205,8 @@ static ferry_status allocate(struct links *links, struct meeting *meeting, size_
             short_of_memory |= all[rank].out_of_memory;
         if (!short_of_memory || *bytes <= LEAST_DEVICE_OUTBOX) {
             if (!mine.bytes)
-                blame(cause, "rank %d cannot share GPU memory by IPC: %s", links->rank,
-                      ferry_last_error());
+                blame(cause, "rank %d cannot share GPU memory by IPC: %s",
+                      links->names[links->rank], ferry_last_error());
             return probe_agree(meeting, cause);
         }
         if (mine.bytes)
@@ -223,9 +225,9 @@ static ferry_status map_all(struct links *links, struct meeting *meeting,
         struct shareable *memory = &links->device_memory[owner];
         if (owner != links->rank) {
             if (shareable_open(links->runner.gpu, descriptor, all[owner].bytes, memory) != FERRY_OK)
-                blame(cause, "rank %d has no %s access to rank %d's GPU memory: %s", links->rank,
-                      links->same_gpu & rank_bit(owner) ? "IPC" : "peer", owner,
-                      ferry_last_error());
+                blame(cause, "rank %d has no %s access to rank %d's GPU memory: %s",
+                      links->names[links->rank], links->same_gpu & rank_bit(owner) ? "IPC" : "peer",
+                      links->names[owner], ferry_last_error());
             close(descriptor);
         }
         links->gpu_box.memory[owner] = (struct place){memory->address, SPACE_DEVICE};
@@ -245,7 +247,7 @@ ferry_status probe_device_mailbox(struct links *links, struct meeting *meeting, 
         if (cu.fill(links->device_memory[links->rank].address, 0, (size_t)links->size * CELL,
                     gpu->stream) != CU_OK ||
             finish(gpu) != FERRY_OK)
-            blame(cause, "rank %d cannot write to its mailbox", links->rank);
+            blame(cause, "rank %d cannot write to its mailbox", links->names[links->rank]);
         status = map_all(links, meeting, all, descriptor, cause);
     }
     if (descriptor >= 0)
@@ -267,7 +269,8 @@ ferry_status probe_ipc(struct links *links, struct meeting *meeting, struct caus
         pointer_inspect((const void *)mine.address, &pointer);
         if (write_pattern(links, NULL, 0) != FERRY_OK ||
             !mappings_offer(&links->mappings, &pointer, &mine))
-            blame(cause, "the driver refuses to export rank %d's memory by IPC", links->rank);
+            blame(cause, "the driver refuses to export rank %d's memory by IPC",
+                  links->names[links->rank]);
     }
     struct offer all[FERRY_MAX_RANKS];
     TRY(meeting_exchange(meeting, &mine, all, sizeof mine));
@@ -280,7 +283,8 @@ ferry_status probe_ipc(struct links *links, struct meeting *meeting, struct caus
         if (mappings_open(&links->mappings, peer, links->profiles[peer].process, &all[peer], false,
                           &cell.address) != FERRY_OK ||
             find_wrong(links, &cell, &peer, 1, &wrong) != FERRY_OK || wrong == 0)
-            blame(cause, "rank %d cannot read rank %d's memory by IPC", links->rank, peer);
+            blame(cause, "rank %d cannot read rank %d's memory by IPC", links->names[links->rank],
+                  links->names[peer]);
     }
     return probe_agree(meeting, cause);
 }

@@ -171,6 +171,11 @@ __attribute__((destructor)) static void post_the_rest(void)
     host_send(NULL, 0);
 }
 
+static void give_up(const char *what)
+{
+    channel_blind(EVENT_MUTE, what);
+}
+
 FERRY_API const struct recorder RECORDER_SYMBOL = {.send = host_send,
                                                    .site = host_site,
                                                    .uses_host_heap = uses_host_heap,
@@ -180,4 +185,5 @@ FERRY_API const struct recorder RECORDER_SYMBOL = {.send = host_send,
                                                    .hide = cuda_hide,
                                                    .stream = cuda_stream,
                                                    .ring = cuda_ring,
-                                                   .synchronized = cuda_synchronized};
+                                                   .synchronized = cuda_synchronized,
+                                                   .give_up = give_up};

@@ -154,6 +154,7 @@ static void put_whole_words(struct rank *rank)
             CHECK_THAT(!taken || taken == ones, "a put of %zu bytes came in parts", size);
         }
     }
+    job_barrier(rank);
     ferry_heap_destroy(heap);
 }
 

@@ -28,15 +28,16 @@ static const struct mismatch {
      {"4321", "1234"}},
 };
 
-/* The failure is permanent, and was printed once. */
+/* The failure is permanent, and was printed once, or once on each machine that found it. */
 static void check_aftermath(struct rank *rank, ferry_comm *comm, int notices_before)
 {
     CHECK_STATUS(ferry_comm_status(comm), FERRY_ERR_MISMATCH);
     CHECK_STATUS(ferry_barrier(comm, NULL), FERRY_ERR_MISMATCH);
     CHECK_STATUS(ferry_comm_destroy(comm), FERRY_ERR_MISMATCH);
     job_barrier(rank);
-    CHECK_THAT(job_notices() == notices_before + 1, "it was printed %d times",
-               job_notices() - notices_before);
+    int printed = job_notices() - notices_before;
+    CHECK_THAT(printed == 1 || (printed > 1 && printed <= job_machines(rank->job)),
+               "it was printed %d times", printed);
 }
 
 /* A new communicator, on which a good call is still in flight when the bad one is made. */
@@ -186,7 +187,8 @@ static void differ_every_way(struct rank *rank)
     for (enum written_out which = 0; which < WRITTEN_OUT; which++)
         differ_written_out(rank, which);
     differ_in_lines(rank);
-    if (rank->context && !text_says(rank->job->environment, "FERRY_WAIT=host"))
+    /* Across machines, calls are compared when they run. */
+    if (rank->context && job_machines(rank->job) < 2 && !text_says(rank->job->environment, "FERRY_WAIT=host"))
         differ_in_capture(rank);
     check_works(rank, rank->comm);
 }

@@ -11,6 +11,11 @@ endfunction()
 
 script_test(run host)
 script_test(exec host)
+if(FERRY_HAS_UCX)
+  script_test(launchers host sim)
+else()
+  script_test(without_ucx host)
+endif()
 script_test(doctor host sim gpu)
 script_test(examples host sim gpu)
 # Its probe is built without sanitizers, and so cannot load a sanitized driver.

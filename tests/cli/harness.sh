@@ -62,6 +62,10 @@ need_gpu() {
     exit 1
 }
 
+has_ucx() {
+    grep -qa libucp.so "$build/src/libferry.so"
+}
+
 run_cases() {
     [[ $backend != gpu ]] || need_gpu
     local name folder status passed=0 failed=0

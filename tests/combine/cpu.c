@@ -20,7 +20,7 @@ static void run(struct arena *arena, struct task task)
         targets[i] = arena->memory + task.targets[i];
     combine_on_cpu(&(struct combine){arena->op, arena->type, task.bytes, task.source_count,
                                      task.target_count, sources, targets,
-                                     arena->memory + arena->scales, ARENA_SCALE_STRIDE});
+                                     arena->memory + arena->scales, ARENA_SCALE_STRIDE, 0});
     arena_check(arena);
 }
 
@@ -97,7 +97,7 @@ static void test_known_results(void)
         uint64_t result = 0, reference = 0;
         void *target = &result;
         combine_on_cpu(&(struct combine){cases[i].op, cases[i].type, ferry_type_size(cases[i].type),
-                                         3, 1, sources, &target, NULL, 0});
+                                         3, 1, sources, &target, NULL, 0, 0});
         reference_reduce(&reference, sources, 3, 1, cases[i].type, cases[i].op, NULL);
         REQUIRE(result == cases[i].result && reference == cases[i].result);
     }

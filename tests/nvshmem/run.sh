@@ -46,6 +46,19 @@ any_queries() { passes 4 teams queries; }
 any_restart() { passes 2 teams restart; }
 any_jacobi() { passes 3 nvshmem_jacobi 50 12; }
 
+any_two_machines() {
+    has_ucx || { echo "skipped: no UCX" && return; }
+    setups=(FERRY_MACHINES=2)
+    passes 3 access transfers
+    passes 3 access atomics
+    passes 3 access waits
+    passes 3 teams collectives
+    passes 4 teams queries
+    passes 3 nvshmem_jacobi 50 12
+    setups=("FERRY_MACHINES=2 $small_queues")
+    passes 2 access flood
+}
+
 sim_team_limit() {
     setups=(SIM_GPUS=2)
     passes 2 teams limit

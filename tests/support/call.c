@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "support/check.h"
+#include "support/levels.h"
 #include "support/random.h"
 #include "support/reference.h"
 #include "support/system.h"
@@ -259,6 +260,9 @@ static void fill_reduction(const struct call *call, int rank, size_t count, char
         inputs[from] = blocks + bytes * (size_t)from;
         scales[from] = scale_values[from];
     }
+    if (call->spans_machines)
+        levels_reduce(call, recv, inputs, count, call->op == SCALED_SUM ? scales : NULL);
+    else
     reference_reduce(recv, inputs, call->size, count, call->type, call->op,
                      call->op == SCALED_SUM ? scales : NULL);
     free(blocks);

@@ -53,6 +53,8 @@ struct call {
     uint64_t seed;             /* decides the layout */
     uint64_t round;            /* with the seed, decides the data */
     const struct call *source; /* its result is this call's input */
+    uint8_t machine_of[FERRY_MAX_RANKS];
+    bool spans_machines;
 };
 
 /* A buffer of one rank, in elements. Entry i is what goes to or comes from rank i. */

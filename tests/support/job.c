@@ -11,6 +11,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "support/hosts.h"
+
 /* A rank writes its own entries. The case's process sets has_ended for a rank that died. */
 static struct board {
     ferry_id id; /* written by rank 0 between two barriers */
@@ -20,6 +22,20 @@ static struct board {
 } * board;
 
 static int log_file = -1;
+
+int job_machines(const struct job *job)
+{
+    int machines = job->machines ? job->machines : suite.machines;
+    return machines < job->ranks ? machines : job->ranks;
+}
+
+/* A process is in one namespace, so if that leaves some empty, its ranks pose. */
+static bool has_hosts(const struct job *job)
+{
+    int machines = job_machines(job);
+    return machines > 1 && machines * (job->per_process ? job->per_process : 1) <= job->ranks &&
+           hosts_make(machines);
+}
 
 const char *job_log(void)
 {
@@ -151,10 +167,15 @@ static void *run_thread(void *argument)
     return NULL;
 }
 
-static _Noreturn void run_process(const struct job *job, int first, int count)
+static _Noreturn void run_process(const struct job *job, int first, int count, bool is_on_host)
 {
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     CHECK(dup2(log_file, STDERR_FILENO) >= 0);
+    int machines = job_machines(job);
+    if (is_on_host)
+        hosts_enter(job->is_scattered ? first / count % machines : first * machines / job->ranks);
+    else if (machines > 1)
+        environment_set(fact("FERRY_MACHINES=%d", machines));
     int dealt = job->gpus ? job->gpus : 1;
     environment_set(fact("SIM_GPUS=%d", dealt));
     environment_set(job->environment);
@@ -248,11 +269,12 @@ void job_run(const struct job *job)
     pid_t processes[FERRY_MAX_RANKS] = {0};
     int step = job->per_process ? job->per_process : 1;
     int running = 0;
+    bool is_on_hosts = has_hosts(job);
     for (int first = 0; first < job->ranks; first += step, running++) {
         processes[first] = fork();
         CHECK(processes[first] >= 0);
         if (processes[first] == 0)
-            run_process(job, first, step < job->ranks - first ? step : job->ranks - first);
+            run_process(job, first, step < job->ranks - first ? step : job->ranks - first, is_on_hosts);
     }
     double deadline = seconds_now() + (job->seconds ? job->seconds : 30);
     while (running) {

@@ -32,6 +32,8 @@ struct job {
     const void *argument;
     int ranks;
     int per_process;              /* ranks in each process; 0 means 1 */
+    int machines;     /* network namespaces, or else posed; 0 means the suite's number */
+    bool is_scattered; /* in namespaces, processes are dealt out in turn, not in blocks */
     bool one_thread;              /* the body gets the first of its process's ranks */
     int gpus;                     /* simulated, and dealt out in turn; 0 means 1 */
     uint64_t without_gpu;         /* a bit for each rank */
@@ -48,6 +50,8 @@ void job_run(const struct job *job);
 void job_run_case(const void *job);
 /* A case that is one job. */
 void job_case(const char *name, int backends, struct job job);
+
+int job_machines(const struct job *job);
 
 /* The standard error of all ranks of the running or latest job. Valid until the next call. */
 const char *job_log(void);

@@ -32,7 +32,7 @@ struct reduction {
     const struct format *format;
     const void *const *inputs;
     const void *const *scales;
-    int ranks, op;
+    int ranks, op, divisor;
 };
 
 bool reference_is_defined(ferry_type type, int op)
@@ -127,7 +127,7 @@ static uint64_t integer_reduce(const struct reduction *r, size_t index)
     }
     if (r->op != FERRY_AVG)
         return result;
-    return f->family == SIGNED ? (uint64_t)((int64_t)result / r->ranks) : result / r->ranks;
+    return f->family == SIGNED ? (uint64_t)((int64_t)result / r->divisor) : result / r->divisor;
 }
 
 /* ---- Floats ---- */
@@ -272,15 +272,21 @@ static struct number float_reduce(const struct reduction *r, size_t index)
     }
     if (r->op != FERRY_AVG)
         return result;
-    return (struct number){rounded(f, result.real / r->ranks),
-                           rounded(f, result.imaginary / r->ranks)};
+    return (struct number){rounded(f, result.real / r->divisor),
+                           rounded(f, result.imaginary / r->divisor)};
 }
 
 void reference_reduce(void *out, const void *const *inputs, int ranks, size_t count,
                       ferry_type type, int op, const void *const *scales)
 {
+    reference_reduce_part(out, inputs, ranks, count, type, op, scales, ranks);
+}
+
+void reference_reduce_part(void *out, const void *const *inputs, int ranks, size_t count,
+ ferry_type type, int op, const void *const *scales, int all_ranks)
+{
     const struct format *f = &formats[type];
-    struct reduction r = {f, inputs, scales, ranks, scales ? FERRY_SUM : op};
+    struct reduction r = {f, inputs, scales, ranks, scales ? FERRY_SUM : op, all_ranks};
     for (size_t i = 0; i < count; i++) {
         if (f->family == COMPLEX) {
             struct number result = float_reduce(&r, i);

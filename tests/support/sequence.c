@@ -217,6 +217,8 @@ void sequence_run(struct rank *first, const struct sequence *sequence)
         run.comms[local][0] = first[local].comm;
         const char *path = ferry_comm_path(first[local].comm);
         const char *expected = suite.backend == ON_HOST ? "cpu" : sequence->path;
+        if (job_machines(first->job) > 1)
+            expected = "network";
         CHECK_THAT(!expected || strcmp(path, expected) == 0, "the path is %s, not %s", path,
                    expected);
     }

@@ -74,8 +74,8 @@ void suite_case(const char *name, int backends, void (*run)(const void *), const
         skipped++;
     } else {
         failed++;
-        printf("FAILED. To repeat it: %s %s --seed %llu %s\n", program, backend_name,
-               (unsigned long long)suite.seed, name);
+        printf("FAILED. To repeat it: %s %s --seed %llu --machines %d %s\n", program, backend_name,
+               (unsigned long long)suite.seed, suite.machines, name);
     }
 }
 
@@ -119,6 +119,8 @@ static bool parse_arguments(int count, char **arguments)
             suite.seed = strtoull(arguments[++i], NULL, 0);
         else if (strcmp(arguments[i], "--kills") == 0 && i + 1 < count)
             suite.kills = (int)strtol(arguments[++i], NULL, 0);
+        else if (strcmp(arguments[i], "--machines") == 0 && i + 1 < count)
+            suite.machines = (int)strtol(arguments[++i], NULL, 0);
         else if (strcmp(arguments[i], "--log") == 0)
             suite.shows_log = true;
         else if (strcmp(arguments[i], "--list") == 0)
@@ -136,7 +138,7 @@ int main(int count, char **arguments)
     setvbuf(stdout, NULL, _IOLBF, 0);
     if (!parse_arguments(count, arguments)) {
         fprintf(stderr,
-                "usage: %s host|sim|gpu [--seed N] [--kills N] [--log] [--list] [CASE]...\n",
+                "usage: %s host|sim|gpu [--seed N] [--kills N] [--machines N] [--log] [--list] [CASE]...\n",
                 program);
         return 2;
     }

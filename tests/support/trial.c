@@ -32,6 +32,11 @@ void trial_prepare(struct trial *trial)
     if (!trial->comm)
         trial->comm = trial->rank->comm;
     call->size = ferry_comm_size(trial->comm);
+    call->spans_machines = false;
+    for (int rank = 0; rank < call->size; rank++) {
+        call->machine_of[rank] = (uint8_t)ferry_comm_machine(trial->comm, rank);
+        call->spans_machines |= call->machine_of[rank] != 0;
+    }
     trial->member = ferry_comm_rank(trial->comm);
     trial->send_side = call_send_side(call, trial->member);
     trial->recv_side = call_recv_side(call, trial->member);

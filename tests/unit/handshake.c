@@ -28,7 +28,7 @@ static struct job job_create(void)
 {
     struct job job;
     CHECK_OK(ferry_id_create(&job.id));
-    CHECK_OK(secret_from_id(&job.id, &job.secret));
+    CHECK_OK(id_read(&job.id, &job.secret, &(struct contact){0}));
     return job;
 }
 
@@ -88,10 +88,11 @@ static void test_secrets(void)
     CHECK(hash.words[0] == 0xe6a825ba047f81a3 && hash.words[1] == 0x930255c71472f66d);
 
     struct job job = job_create();
-    for (size_t byte = 0; byte < 40; byte++) {
+    for (size_t byte = 0; byte < 120; byte++) {
         ferry_id damaged = job.id;
         damaged.bytes[byte] ^= 4;
-        CHECK_ERROR(secret_from_id(&damaged, &key), FERRY_ERR_ARGUMENT, "ferry_id_create");
+        CHECK_ERROR(id_read(&damaged, &key, &(struct contact){0}), FERRY_ERR_ARGUMENT,
+                    "ferry_id_create");
     }
 }
 
@@ -113,15 +114,13 @@ static void fuzz_parser(void)
         for (uint64_t changes = bytes ? random_below(&random, 4) : 0; changes; changes--)
             packet[random_below(&random, bytes)] = (unsigned char)random_next(&random);
 
-        rank_set present = random_next(&random);
-        present = (present & random_next(&random)) | 1;
         int rank = -1;
-        enum hello_verdict verdict = hello_judge(&own, present, packet, bytes, &rank);
+        enum hello_verdict verdict = hello_judge(&own, packet, bytes, &rank);
         verdicts[verdict]++;
         if (verdict != HELLO_STRANGER)
             CHECK(bytes >= sizeof own.token && memcmp(packet, &own.token, sizeof own.token) == 0);
         if (verdict == HELLO_WELCOME) {
-            CHECK(rank > 0 && rank < size && !(present & rank_bit(rank)) && bytes == sizeof hello);
+            CHECK(rank >= 0 && rank < size && bytes == sizeof hello);
             hello = hello_make(secret, rank, size);
             CHECK(memcmp(packet, &hello, offsetof(struct hello, unused)) == 0);
         }

@@ -60,6 +60,8 @@ bool machine_vote(MPI_Comm comm, bool agrees)
 
 ferry_comm *machine_connect(MPI_Comm comm, const ferry_options *options)
 {
+    ferry_options local = *options;
+    local.flags |= FERRY_ONE_MACHINE;
     int rank = 0;
     int size = 0;
     ferry_id id = {{0}};
@@ -70,7 +72,7 @@ ferry_comm *machine_connect(MPI_Comm comm, const ferry_options *options)
     ferry_status status = rank == 0 ? ferry_id_create(&id) : FERRY_OK;
     REAL(Bcast)(&id, sizeof id, MPI_BYTE, 0, comm);
     if (status == FERRY_OK)
-        status = ferry_comm_init_rank(&id, rank, size, options, &made);
+        status = ferry_comm_init_rank(&id, rank, size, &local, &made);
     layer_lock();
     if (status != FERRY_OK)
         layer_log(LOG_NOTICE, "MPI: GPU data goes through host memory, because: %s",
@@ -90,14 +92,18 @@ static MPI_Comm split_off(MPI_Comm whole, int color)
 }
 
 /* Ferry's ranks meet by a local socket, and must have one owner. */
-static MPI_Comm find_neighbours(void)
+static MPI_Comm find_neighbours(int64_t posed_machines)
 {
     MPI_Comm comm = MPI_COMM_NULL;
     struct stat network = {0};
     int rank = 0;
+    int size = 0;
+    PMPI_Comm_size(MPI_COMM_WORLD, &size);
     stat("/proc/self/ns/net", &network);
     PMPI_Comm_split_type(MPI_COMM_WORLD, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &comm);
     comm = split_off(comm, (int)((network.st_ino * 65599 + geteuid()) & INT_MAX));
+    if (posed_machines > 1)
+        comm = split_off(comm, (int)(layer.world_rank * posed_machines / size));
     PMPI_Comm_rank(comm, &rank);
     return split_off(comm, rank / FERRY_MAX_RANKS);
 }
@@ -161,7 +167,9 @@ int handle_init(struct call *call)
     PMPI_Comm_rank(MPI_COMM_WORLD, &layer.world_rank);
     TRY(layer_check(ferry_setting("FERRY_MPI_DIRECT_SIZE", &machine.direct_bytes)));
     TRY(layer_check(ferry_setting("FERRY_MPI_ORDER", &order)));
-    machine.comm = find_neighbours();
+    int64_t posed_machines = 0;
+    TRY(layer_check(ferry_setting("FERRY_MACHINES", &posed_machines)));
+    machine.comm = find_neighbours(posed_machines);
     layer.is_active = !machine_vote(machine.comm, !ferry_driver_is_present());
     return layer.is_active ? join() : REAL(Comm_free)(&machine.comm);
 }

@@ -1,0 +1,53 @@
+/* Where the machines of a launcher's job meet, and with what secret. */
+#include <pthread.h>
+#include <stdbool.h>
+#include <stdlib.h>
+
+#include "base/error.h"
+#include "boot/launcher.h"
+#include "boot/pmi.h"
+
+static ferry_status share_id(const struct placement *placement, ferry_id *id)
+{
+    const char *socket = getenv("PMI_FD");
+    if (placement->rank == 0)
+        TRY(ferry_id_create(id));
+    if (getenv("PMIX_NAMESPACE"))
+        return pmix_share(placement->rank, placement->size, id);
+    if (socket)
+        return pmi_share((int)strtol(socket, NULL, 10), placement->rank, id);
+    return error_set(FERRY_ERR_SETTING,
+                     "the job spans machines, but its launcher offers no way to find them. Start "
+                     "it with srun --mpi=pmix, or set FERRY_ROOT to rank 0's address and FERRY_JOB "
+                     "to a secret.");
+}
+
+static ferry_status ask_launcher(struct placement *placement)
+{
+    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+    static ferry_id id;
+    static bool is_known;
+    static unsigned calls;
+    pthread_mutex_lock(&lock);
+    ferry_status status = is_known ? FERRY_OK : share_id(placement, &id);
+    is_known = status == FERRY_OK;
+    unsigned call = calls++;
+    pthread_mutex_unlock(&lock);
+    TRY(status);
+    TRY(id_read(&id, &placement->secret, &placement->root));
+    placement->secret = secret_derive(placement->secret, &call, sizeof call);
+    return FERRY_OK;
+}
+
+ferry_status launcher_find_root(struct placement *placement)
+{
+    if (!placement->root_variable)
+        return ask_launcher(placement);
+    struct contact own;
+    TRY(contact_of_this_machine(&own));
+    ferry_status status = contact_from_variable(placement->root_variable, &placement->root);
+    placement->root.port = own.port;
+    /* A job that turns out to be on one machine needs no address. */
+    bool may_do_without = placement->spread == SPREAD_UNKNOWN && !getenv("FERRY_ROOT");
+    return may_do_without ? FERRY_OK : status;
+}

@@ -1,0 +1,17 @@
+/* Which rank of a communicator is on which machine. */
+#ifndef FERRY_BOOT_ROSTER_H
+#define FERRY_BOOT_ROSTER_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "ferry.h"
+
+/* Machines are numbered in the order of their lowest ranks. */
+struct roster {
+    int machines;
+    bool are_posed; /* all are really one */
+    uint16_t machine_of[FERRY_MAX_JOB_RANKS];
+};
+
+#endif

@@ -1,0 +1,286 @@
+#include "net/net.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/clock.h"
+#include "base/error.h"
+#include "base/settings.h"
+#include "net/wire.h"
+
+#define HEARTBEAT_EVERY (250 * MILLISECOND)
+
+ferry_status net_open(struct net *net, struct secret secret, int rank, int size,
+                      bool is_on_loopback)
+{
+    *net = (struct net){.rank = rank,
+                        .size = size,
+                        .token = secret_derive_text(secret, "packets"),
+                        .peers = calloc((size_t)size, sizeof *net->peers),
+                        .known = calloc((size_t)size, sizeof *net->known),
+                        .now = clock_now()};
+    if (!net->peers || !net->known)
+        return error_system("allocate memory");
+    return wire_open(net, is_on_loopback, &net->wire);
+}
+
+/* ---- Peers ---- */
+
+static struct peer *meet(struct net *net, int rank)
+{
+    struct peer *peer = &net->peers[rank];
+    if (!peer->is_known) {
+        peer->net = net;
+        peer->is_known = true;
+        peer->heard_at = peer->sent_at = net->now;
+        net->known[net->known_count++] = rank;
+    }
+    return peer;
+}
+
+void wire_has_broken(void *peer)
+{
+    struct peer *lost = peer;
+    if (lost->state == PEER_THERE)
+        lost->state = lost->was_heard ? PEER_BROKEN : PEER_UNREACHABLE;
+    lost->has_heard_farewell = true;
+}
+
+void net_watch(struct net *net, int rank, bool is_needed)
+{
+    struct peer *peer = meet(net, rank);
+    peer->is_needed |= is_needed;
+    if (peer->end || !peer->address || !net->wire || peer->has_heard_farewell)
+        return;
+    if (!(peer->end = wire_connect(net->wire, peer->address, peer)))
+        wire_has_broken(peer);
+}
+
+/* ---- Sending ---- */
+
+struct packet *net_new_packet(struct net *net, size_t bytes)
+{
+    struct packet *packet = packet_take(&net->store, bytes);
+    net->is_torn |= !packet;
+    if (packet)
+        packet->net = net;
+    return packet;
+}
+
+void net_free(struct net *net, struct packet *packet)
+{
+    if (packet)
+        packet_give(&net->store, packet);
+}
+
+void wire_has_sent(struct packet *packet)
+{
+    if (packet->pending)
+        --*packet->pending;
+    net_free(packet->net, packet);
+}
+
+static void post(struct net *net, int to, struct tag tag, const void *note, struct packet *packet,
+                 const void *data, size_t bytes)
+{
+    struct peer *peer = &net->peers[to];
+    net_watch(net, to, tag.kind < PACKET_AWAITED_KINDS || tag.kind == PACKET_SERVICE);
+    if (!peer->end || peer->has_heard_farewell) {
+        wire_has_sent(packet);
+        return;
+    }
+    packet->envelope = (struct envelope){net->token, (uint64_t)net->rank, peer->sent++, tag, {0}};
+    if (note)
+        memcpy(packet->envelope.note, note, NOTE_BYTES);
+    peer->sent_at = net->now;
+    wire_send(peer->end, packet, data, bytes);
+}
+
+void net_send(struct net *net, int to, struct tag tag, const void *note, const void *data,
+              size_t bytes, unsigned *pending)
+{
+    struct packet *packet = net_new_packet(net, 0);
+    if (!packet)
+        return;
+    packet->pending = pending;
+    ++*pending;
+    post(net, to, tag, note, packet, data, bytes);
+}
+
+void net_send_packet(struct net *net, int to, struct tag tag, const void *note,
+                     struct packet *packet)
+{
+    if (packet)
+        post(net, to, tag, note, packet, packet->data, packet->bytes);
+}
+
+void net_send_copy(struct net *net, int to, struct tag tag, const void *note, const void *data,
+                   size_t bytes)
+{
+    struct packet *packet = net_new_packet(net, bytes);
+    if (packet && bytes)
+        memcpy(packet->data, data, bytes);
+    net_send_packet(net, to, tag, note, packet);
+}
+
+static void send_word(struct net *net, int to, enum packet_kind kind)
+{
+    net_send_copy(net, to, (struct tag){.kind = kind}, NULL, NULL, 0);
+}
+
+/* ---- Receiving ---- */
+
+struct packet *wire_is_arriving(struct net *net, const struct envelope *envelope, size_t bytes)
+{
+    const uint64_t *token = envelope->token.words;
+    if ((token[0] ^ net->token.words[0]) | (token[1] ^ net->token.words[1]) ||
+        envelope->from >= (uint64_t)net->size)
+        return NULL;
+    struct peer *peer = meet(net, (int)envelope->from);
+    struct packet *packet = net_new_packet(net, bytes);
+    peer->was_heard = true;
+    peer->heard_at = net->now;
+    if (packet)
+        packet->envelope = *envelope;
+    return packet;
+}
+
+static void append(struct packet_list *list, struct packet *packet)
+{
+    packet->next = NULL;
+    *(list->first ? &list->last->next : &list->first) = packet;
+    list->last = packet;
+}
+
+static void deliver(struct net *net, struct peer *peer, struct packet *packet)
+{
+    uint32_t kind = packet->envelope.tag.kind;
+    peer->delivered++;
+    peer->has_heard_farewell |= kind == PACKET_FAREWELL_HEARD;
+    if (kind == PACKET_FAREWELL)
+        peer->state = PEER_LEFT;
+    if (kind < PACKET_AWAITED_KINDS)
+        append(&peer->inbox[kind], packet);
+    else if (kind < PACKET_HEARTBEAT || kind == PACKET_FAREWELL)
+        append(&net->notices, packet);
+    else
+        net_free(net, packet);
+}
+
+/* A large packet is fetched on request, so later ones can overtake it. */
+void wire_has_arrived(struct packet *packet, bool is_whole)
+{
+    struct net *net = packet->net;
+    struct peer *peer = &net->peers[packet->envelope.from];
+    struct packet **link = &peer->early;
+    if (!is_whole) {
+        wire_has_broken(peer);
+        net_free(net, packet);
+        return;
+    }
+    while (*link && (*link)->envelope.serial < packet->envelope.serial)
+        link = &(*link)->next;
+    packet->next = *link;
+    *link = packet;
+    while ((packet = peer->early) && packet->envelope.serial == peer->delivered) {
+        peer->early = packet->next;
+        deliver(net, peer, packet);
+    }
+}
+
+struct packet *net_take(struct net *net, int from, struct tag tag)
+{
+    struct packet_list *list = &net->peers[from].inbox[tag.kind];
+    struct packet *previous = NULL;
+    net_watch(net, from, true);
+    for (struct packet *packet = list->first; packet; previous = packet, packet = packet->next)
+        if (memcmp(&packet->envelope.tag, &tag, sizeof tag) == 0) {
+            *(previous ? &previous->next : &list->first) = packet->next;
+            list->last = list->last == packet ? previous : list->last;
+            packet->next = NULL;
+            return packet;
+        }
+    return NULL;
+}
+
+struct packet *net_take_notice(struct net *net)
+{
+    for (struct packet *packet = NULL; (packet = net->notices.first);) {
+        net->notices.first = packet->next;
+        if (packet->envelope.tag.kind != PACKET_FAREWELL)
+            return packet;
+        send_word(net, (int)packet->envelope.from, PACKET_FAREWELL_HEARD);
+        net->peers[packet->envelope.from].has_heard_farewell = true;
+        net_free(net, packet);
+    }
+    return NULL;
+}
+
+/* ---- Time ---- */
+
+bool net_progress(struct net *net)
+{
+    return net->wire && wire_progress(net->wire);
+}
+
+void net_tick(struct net *net, int64_t now)
+{
+    int64_t timeout = settings()->link_timeout;
+    int64_t beat = timeout && timeout / 4 < HEARTBEAT_EVERY ? timeout / 4 : HEARTBEAT_EVERY;
+    /* While this process was stopped, it heard nothing. */
+    int64_t deaf_for = now - net->now > beat ? now - net->now : 0;
+    net->now = now;
+    for (int i = 0; net->wire && i < net->known_count; i++) {
+        struct peer *peer = &net->peers[net->known[i]];
+        peer->heard_at += deaf_for;
+        if (peer->state == PEER_THERE && timeout && now - peer->heard_at > timeout) {
+            wire_has_broken(peer);
+            peer->state = PEER_SILENT;
+        }
+        if (peer->state == PEER_THERE && now - peer->sent_at >= beat)
+            send_word(net, net->known[i], PACKET_HEARTBEAT);
+    }
+}
+
+/* A connection that closes with anything unread is reset, and the peer may lose what it has yet to
+ * read. So this waits for its answer. */
+void net_leave(struct net *net, int64_t patience)
+{
+    int64_t deadline = clock_now() + patience;
+    if (!net->wire)
+        return;
+    for (int told = 0, settled = 0; settled < net->known_count && clock_now() < deadline;) {
+        while (told < net->known_count)
+            send_word(net, net->known[told++], PACKET_FAREWELL);
+        if (!net_progress(net))
+            clock_sleep(50 * MICROSECOND);
+        net_free(net, net_take_notice(net));
+        while (settled < told && (net->peers[net->known[settled]].has_heard_farewell ||
+                                  !net->peers[net->known[settled]].end))
+            settled++;
+    }
+    for (int i = 0; i < net->known_count; i++) {
+        struct peer *peer = &net->peers[net->known[i]];
+        if (peer->end)
+            wire_disconnect(peer->end);
+        peer->end = NULL;
+    }
+    wire_close(net->wire);
+    net->wire = NULL;
+}
+
+void net_close(struct net *net)
+{
+    net_leave(net, 0);
+    for (int i = 0; i < net->known_count; i++) {
+        struct peer *peer = &net->peers[net->known[i]];
+        packet_free_list(peer->early);
+        for (int kind = 0; kind < PACKET_AWAITED_KINDS; kind++)
+            packet_free_list(peer->inbox[kind].first);
+    }
+    packet_free_list(net->notices.first);
+    for (int order = 0; order < PACKET_ORDERS; order++)
+        packet_free_list(net->store.spare[order]);
+    free(net->peers);
+    free(net->known);
+}

@@ -1,0 +1,79 @@
+/* One rank's packets to and from ranks on other machines. Those of one sender arrive in order, and
+ * wait here until they are asked for. A connection is made when it is first needed, and from then
+ * on each side knows whether the other is there. One thread at a time may call. */
+#ifndef FERRY_NET_NET_H
+#define FERRY_NET_NET_H
+
+#include <stdbool.h>
+
+#include "net/packet.h"
+
+enum peer_state {
+    PEER_THERE,
+    PEER_LEFT,        /* all that it sent has arrived */
+    PEER_BROKEN,      /* the connection has ended, after the peer was heard */
+    PEER_UNREACHABLE, /* it never was */
+    PEER_SILENT       /* for FERRY_LINK_TIMEOUT */
+};
+
+struct packet_list {
+    struct packet *first, *last;
+};
+
+struct peer {
+    struct net *net;
+    const void *address;
+    struct wire_end *end;
+    enum peer_state state;
+    bool is_known, was_heard, has_heard_farewell;
+    bool is_needed; /* its loss is a failure */
+    uint64_t sent, delivered;
+    int64_t heard_at, sent_at;
+    struct packet *early; /* by serial, behind one that is still on its way */
+    struct packet_list inbox[PACKET_AWAITED_KINDS];
+};
+
+struct net {
+    int rank, size;
+    struct secret token;
+    struct wire *wire;
+    struct peer *peers;
+    int *known, known_count; /* the peers that it has heard or called */
+    struct packet_list notices;
+    struct packet_store store;
+    int64_t now;  /* of the latest tick */
+    bool is_torn; /* a packet was lost for lack of memory */
+};
+
+/* `net` starts zeroed, and needs net_close whatever this returns. */
+ferry_status net_open(struct net *net, struct secret secret, int rank, int size,
+                      bool is_on_loopback);
+/* Tells the peers that this rank leaves, and waits up to `patience` until they have heard. After
+ * that nothing is sent or arrives. */
+void net_leave(struct net *net, int64_t patience);
+void net_close(struct net *net);
+
+/* Connects, if that is yet to be done. The rank's `address` must have been set. */
+void net_watch(struct net *net, int rank, bool is_needed);
+
+/* `note` is NULL, or has NOTE_BYTES. `pending` counts the send until `data` may change. */
+void net_send(struct net *net, int to, struct tag tag, const void *note, const void *data,
+              size_t bytes, unsigned *pending);
+void net_send_copy(struct net *net, int to, struct tag tag, const void *note, const void *data,
+                   size_t bytes);
+/* Takes over a packet from net_new_packet, which gives NULL if there is no memory. */
+void net_send_packet(struct net *net, int to, struct tag tag, const void *note,
+                     struct packet *packet);
+struct packet *net_new_packet(struct net *net, size_t bytes);
+
+/* These give NULL if there is none yet. Give the packet back to net_free. */
+struct packet *net_take(struct net *net, int from, struct tag tag);
+struct packet *net_take_notice(struct net *net);
+void net_free(struct net *net, struct packet *packet);
+
+/* True if anything happened. */
+bool net_progress(struct net *net);
+/* Sends heartbeats and looks for silence. Call it every few hundredths of a second. */
+void net_tick(struct net *net, int64_t now);
+
+#endif

@@ -1,0 +1,293 @@
+/* Taking calls across machines. No stage blocks, so one thread can take several ranks together. */
+#include <stdlib.h>
+
+#include "comm/watchdog.h"
+#include "wide/mover.h"
+
+enum stage {
+    STAGE_PREPARE,
+    STAGE_RUN,
+    STAGE_DONE
+};
+
+static const struct call_stream *stream_of(const struct mover *mover)
+{
+    return mover->copy.is_queued ? &(*mover->requests)->stream : NULL;
+}
+
+static size_t request_count(const struct mover *mover)
+{
+    return size_max(mover->copy.count, 1);
+}
+
+/* The first message's stream carries them all. */
+static ferry_status join_streams(const struct mover *mover, bool is_after)
+{
+    const struct call_stream *own = stream_of(mover);
+    for (size_t i = 1; own && i < mover->copy.count; i++) {
+        const struct call_stream *other = &mover->requests[i]->stream;
+        if (other->capture != own->capture)
+            return error_set(FERRY_ERR_UNSUPPORTED, "a group's messages to other machines must all "
+                                                    "be captured in one graph, or none of them");
+        if (other->handle != own->handle && other->handle != mover->requests[i - 1]->stream.handle)
+            TRY(gpu_join_streams(is_after ? own->handle : other->handle,
+                                 is_after ? other->handle : own->handle,
+                                 mover->wide->comm->queue.join));
+    }
+    return FERRY_OK;
+}
+
+static ferry_status is_ready(const struct mover *mover, bool *answer)
+{
+    ferry_comm *comm = mover->wide->comm;
+    *answer =
+        (stream_of(mover) || queue_is_drained(comm)) && queue_make_room(comm, stream_of(mover));
+    for (size_t i = 0; *answer && !mover->is_second_part && i < request_count(mover); i++)
+        if (mover->requests[i]->follows_stream)
+            TRY(request_poll_stream(mover->requests[i], answer));
+    return *answer ? FERRY_OK : comm_check_context(comm);
+}
+
+static ferry_status begin(struct mover *mover)
+{
+    struct wide *wide = mover->wide;
+    ferry_comm *comm = wide->comm;
+    bool may_begin = false;
+    if (flag_load(&wide->must_stop))
+        return error_set(FERRY_ERR_UNSUPPORTED,
+                         "the process is exiting, and has taken leave of the other machines");
+    TRY(comm_failure(comm));
+    TRY(is_ready(mover, &may_begin));
+    if (!may_begin)
+        return FERRY_OK;
+    if (!mover->is_second_part)
+        TRY(join_streams(mover, false));
+    TRY(queue_begin(comm, stream_of(mover),
+                    (struct queue_entry){.label = request_label(*mover->requests, 0),
+                                         .started = {&wide_flags(wide)->pushed, 0},
+                                         .spans_machines = true}));
+    comm->steps.avoids_copy_engines = false;
+    for (size_t i = 0; i < request_count(mover); i++)
+        comm->steps.avoids_copy_engines |= request_has_pinned_memory(mover->requests[i]);
+    mover->stage = STAGE_RUN;
+    mover->has_all_steps = false;
+    return FERRY_OK;
+}
+
+static ferry_status run_on_stream(struct mover *mover)
+{
+    ferry_comm *comm = mover->wide->comm;
+    if (!mover_add_steps(mover, &comm->steps))
+        return queue_flush(comm, stream_of(mover), false);
+    TRY(queue_end(comm, stream_of(mover), false));
+    mover->stage = STAGE_DONE;
+    return mover->is_second_part ? join_streams(mover, true) : FERRY_OK;
+}
+
+/* After a mismatch, the calls before it still end. */
+static ferry_status check_hope(struct mover *mover)
+{
+    struct wide *wide = mover->wide;
+    const struct shared *shared = wide->comm->shared;
+    uint64_t failed_by = flag_load(&shared->failed_by);
+    if (!failed_by)
+        return FERRY_OK;
+    uint64_t first_void = shared->members[failed_by - 1].failure.first_void;
+    pthread_mutex_lock(&wide->lock);
+    bool is_void = mover->copy.errands || wide->collectives >= first_void;
+    pthread_mutex_unlock(&wide->lock);
+    return is_void || flag_load(wide->comm->links.runner.halted) ? comm_failure(wide->comm)
+                                                                 : FERRY_OK;
+}
+
+static ferry_status run_on_thread(struct mover *mover, int64_t now, bool *has_moved)
+{
+    ferry_comm *comm = mover->wide->comm;
+    struct steps *steps = &comm->steps;
+    size_t done = steps->done;
+    if (steps->done == steps->count && !mover->has_all_steps) {
+        steps_clear(steps);
+        mover->has_all_steps = mover_add_steps(mover, steps);
+        done = SIZE_MAX;
+    }
+    TRY(runner_run(&comm->links.runner, steps));
+    *has_moved = steps->done != done;
+    if (steps->done == steps->count && mover->has_all_steps) {
+        /* A released flag looks like a raised one. */
+        if (flag_load(comm->links.runner.halted))
+            return comm_failure(comm);
+        mover->stage = STAGE_DONE;
+        return queue_end(comm, NULL, false);
+    }
+    *has_moved |= courier_stand_in(mover->wide, now);
+    return *has_moved ? FERRY_OK : check_hope(mover);
+}
+
+static bool advance(struct mover *mover, int64_t now)
+{
+    ferry_comm *comm = mover->wide->comm;
+    int stage = mover->stage;
+    bool has_moved = stream_of(mover) && stage == STAGE_RUN;
+    const struct gpu *gpu = stream_of(mover) || (stage == STAGE_PREPARE &&
+                                                 mappings_retired_bytes(&comm->links.mappings))
+                                ? comm->links.runner.gpu
+                                : NULL;
+    struct gpu_visit visit = gpu_enter(gpu);
+    ferry_status status = stage == STAGE_PREPARE ? begin(mover)
+                          : stream_of(mover)     ? run_on_stream(mover)
+                                                 : run_on_thread(mover, now, &has_moved);
+    if (status != FERRY_OK) {
+        mover->status = comm_fail(comm, status);
+        if (mover->stage == STAGE_RUN)
+            queue_abandon(comm, stream_of(mover), false);
+        mover->stage = STAGE_DONE;
+    }
+    gpu_leave(gpu, visit);
+    return has_moved || mover->stage != stage;
+}
+
+static void run_part(struct mover *movers, size_t count)
+{
+    int64_t moved_at = clock_now();
+    for (bool is_done = false; !is_done;) {
+        int64_t now = clock_now();
+        is_done = true;
+        for (struct mover *mover = movers; mover < movers + count; mover++) {
+            if (mover->stage != STAGE_DONE && advance(mover, now))
+                moved_at = now;
+            is_done &= mover->stage == STAGE_DONE;
+        }
+        if (moved_at != now && !is_done)
+            courier_rest(movers->wide, now - moved_at);
+    }
+}
+
+static struct mover start(struct job *job, struct request *const *requests)
+{
+    ferry_comm *comm = (*requests)->comm;
+    struct mover mover = {.wide = comm->wide, .job = job, .requests = requests};
+    comm_begin_call(comm);
+    if (!job) {
+        mover.status = comm_fail(comm, error_system("allocate memory"));
+        mover.stage = STAGE_DONE;
+        return mover;
+    }
+    mover.copy = *job;
+    pthread_mutex_lock(&comm->wide->lock);
+    bool is_first = job->is_captured || !comm->wide->queued;
+    job_hand_over(comm->wide, job);
+    pthread_mutex_unlock(&comm->wide->lock);
+    if (mover.copy.is_queued && (is_first || flag_load(&comm->wide->driven_at)))
+        courier_wake(comm->wide);
+    return mover;
+}
+
+/* A job that has failed stays until the end, since its flag may still be read. */
+static ferry_status finish(struct mover *movers, size_t count)
+{
+    const struct mover *failed = NULL;
+    for (struct mover *mover = movers; mover < movers + count; mover++) {
+        comm_end_call(mover->wide->comm);
+        if (mover->status != FERRY_OK) {
+            failed = failed ? failed : mover;
+        } else if (!mover->copy.is_queued) {
+            pthread_mutex_lock(&mover->wide->lock);
+            job_discard(mover->wide, mover->job);
+            pthread_mutex_unlock(&mover->wide->lock);
+        }
+    }
+    return failed ? comm_failure(failed->wide->comm) : FERRY_OK;
+}
+
+ferry_status wide_run_collective(struct request *const *requests, int count)
+{
+    struct mover alone;
+    struct mover *movers = count == 1 ? &alone : malloc((size_t)count * sizeof *movers);
+    if (!movers)
+        return comm_fail((*requests)->comm, error_system("allocate memory"));
+    for (int i = 0; i < count; i++)
+        movers[i] = start(job_for_collective(requests[i]->comm->wide, requests[i]), requests + i);
+    run_part(movers, (size_t)count);
+    ferry_status status = finish(movers, (size_t)count);
+    if (movers != &alone)
+        free(movers);
+    return status;
+}
+
+/* ---- Messages ---- */
+
+/* By communicator, sends first, and otherwise as they were called. */
+static int compare(const void *left, const void *right)
+{
+    const struct request *a = *(struct request *const *)left;
+    const struct request *b = *(struct request *const *)right;
+    if (a->comm != b->comm)
+        return (uintptr_t)a->comm < (uintptr_t)b->comm ? -1 : 1;
+    if (a->signature.operation != b->signature.operation)
+        return a->signature.operation - b->signature.operation;
+    return a < b ? -1 : a > b;
+}
+
+/* Leaves those within a machine in `messages`, with their peers' numbers there. */
+static size_t take_far_ones(struct message *messages, size_t count, struct request **far)
+{
+    size_t taken = 0;
+    for (size_t i = 0; i < count; i++) {
+        struct request *request = messages[i].request;
+        const struct wide *wide = request->comm->wide;
+        if (wide && !wide_is_here(wide, request->peer)) {
+            far[taken++] = request;
+            continue;
+        }
+        request->peer = wide ? wide->seat_of[request->peer] : request->peer;
+        messages[i - taken].request = request;
+    }
+    qsort(far, taken, sizeof(struct request *), compare);
+    return taken;
+}
+
+static ferry_status run_both_kinds(struct message *messages, size_t count, bool in_group,
+                                   struct request **far, struct mover *movers)
+{
+    size_t far_count = take_far_ones(messages, count, far);
+    size_t mover_count = 0;
+    for (size_t first = 0, end = 0; first < far_count; first = end) {
+        while (end < far_count && far[end]->comm == far[first]->comm)
+            end++;
+        movers[mover_count++] =
+            start(job_for_messages(far[first]->comm->wide, far + first, end - first), far + first);
+    }
+    run_part(movers, mover_count);
+    for (size_t i = 0; far_count < count && i < mover_count; i++)
+        if (!movers[i].copy.is_queued)
+            wide_poll(movers[i].wide->comm);
+    ferry_status status =
+        far_count < count ? messages_run(messages, count - far_count, in_group) : FERRY_OK;
+    for (struct mover *mover = movers; mover < movers + mover_count; mover++) {
+        if (status != FERRY_OK)
+            comm_fail_skipped(mover->wide->comm);
+        mover->is_second_part = true;
+        mover->stage = mover->status == FERRY_OK ? STAGE_PREPARE : STAGE_DONE;
+    }
+    run_part(movers, mover_count);
+    TRY(finish(movers, mover_count));
+    return status;
+}
+
+ferry_status wide_run_messages(struct message *messages, size_t count, bool in_group)
+{
+    size_t near = 0;
+    while (near < count && !messages[near].request->comm->wide)
+        near++;
+    if (near == count)
+        return messages_run(messages, count, in_group);
+    messages_block_together(messages, count);
+    struct request **far = malloc(count * sizeof(struct request *));
+    struct mover *movers = malloc(count * sizeof *movers);
+    ferry_status status =
+        far && movers ? run_both_kinds(messages, count, in_group, far, movers)
+                      : comm_fail(messages[near].request->comm, error_system("allocate memory"));
+    free(far);
+    free(movers);
+    return status;
+}

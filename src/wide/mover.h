@@ -1,0 +1,25 @@
+/* The half of a call that copies the program's data to and from the slots, as steps. */
+#ifndef FERRY_WIDE_MOVER_H
+#define FERRY_WIDE_MOVER_H
+
+#include "wide/state.h"
+
+struct mover {
+    struct wide *wide;
+    struct job *job, copy; /* the duty may free a queued job before its last steps are added */
+    struct request *const *requests; /* one for a collective, or one for each errand */
+
+    /* Messages go in two parts, with those within the machine in between. */
+    bool is_second_part;
+    uint64_t phase;
+    struct cursor cursor;
+
+    int stage;
+    bool has_all_steps;
+    ferry_status status;
+};
+
+/* Adds the next few steps of the current part. True if they are its last. */
+bool mover_add_steps(struct mover *mover, struct steps *steps);
+
+#endif

@@ -1,0 +1,126 @@
+#!/bin/bash
+# Launchers across machines, which are network namespaces of this script's own.
+if [[ -z ${IS_ISOLATED:-} ]]; then
+    isolate=(unshare --net --mount)
+    ((EUID == 0)) || isolate+=(--map-root-user)
+    "${isolate[@]}" ip link add name switch type bridge 2>/dev/null ||
+        { echo "Network namespaces cannot be made here." && exit 77; }
+    IS_ISOLATED=1 exec "${isolate[@]}" bash "$0" "$@"
+fi
+source "$(dirname "$0")/harness.sh"
+
+mount -t tmpfs none /run
+mount -t sysfs none /sys
+ip link set lo up
+ip link add name switch type bridge
+ip address add 10.77.0.254/24 dev switch
+ip link set switch up
+for host in 10.77.0.1 10.77.0.2; do
+    ip netns add $host
+    ip link add name "port${host##*.}" type veth peer name eth0 netns $host
+    ip link set "port${host##*.}" master switch up
+    ip -n $host -batch - <<<"address add $host/24 dev eth0"$'\nlink set eth0 up\nlink set lo up'
+done
+
+allreduce=$build/examples/allreduce
+export FERRY_LOG=info FERRY_INIT_TIMEOUT=30 ASAN_OPTIONS=detect_leaks=0
+export OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1
+
+# Stands for ssh.
+write_agent() {
+    cat >agent <<'AGENT'
+#!/bin/bash
+while [[ $1 == -* ]]; do shift; done
+exec ip netns exec "$1" unshare --uts sh -c "hostname host${1##*.}; ${*:2}"
+AGENT
+    chmod +x agent
+}
+
+open_mpi() {
+    write_agent
+    expect "$1" mpiexec.openmpi --mca plm_rsh_agent "$PWD/agent" --bind-to none --mca pml ob1 \
+        --mca btl self,tcp --mca mpi_yield_when_idle 1 -x LD_LIBRARY_PATH -x FERRY_LOG \
+        --host 10.77.0.1:2,10.77.0.2:2 -n 4 "${@:2}"
+}
+
+mpich() {
+    write_agent
+    expect "$1" mpiexec.mpich -launcher ssh -launcher-exec "$PWD/agent" -localhost 10.77.0.254 \
+        -hosts 10.77.0.1,10.77.0.2 -n 4 "${@:2}"
+}
+
+# by_hand STATUS SCRIPT: runs the script for ranks 0 to 3, with the rank in $0, two on each host.
+by_hand() {
+    # shellcheck disable=SC2016
+    expect "$1" xargs -a <(seq 0 3) -P 4 -n 1 bash -c 'ip netns exec 10.77.0.$(($1 / 2 + 1)) bash -c "$0" $1' "$2"
+}
+
+spans_two() {
+    contains err "4 ranks on 2 machines"
+    contains out correct
+}
+
+if command -v mpiexec.openmpi >/dev/null; then
+    any_open_mpi() {
+        open_mpi 0 "$allreduce"
+        spans_two
+    }
+
+    # Open MPI's launcher serves PMIx, as srun --mpi=pmix does.
+    host_slurm_variables() {
+        cat >as-slurm <<'SCRIPT'
+#!/bin/bash
+export SLURM_PROCID=$PMIX_RANK SLURM_STEP_NUM_TASKS=$1 SLURM_STEP_NUM_NODES=2
+unset "${!OMPI_@}"
+exec "$2"
+SCRIPT
+        chmod +x as-slurm
+        open_mpi 0 ./as-slurm 4 "$allreduce"
+        spans_two
+        open_mpi 1 ./as-slurm 6 "$allreduce"
+        contains err "has started 4 ranks, but the variables say 6"
+    }
+
+    sim_mpi_programs() {
+        open_mpi 0 "$build/tests/mpi/openmpi/random" host expected all 5 60
+        open_mpi 0 "$ferry" exec "$build/tests/mpi/openmpi/random" device found all 5 60
+        for rank in 0 1 2 3; do cmp "expected.$rank" "found.$rank"; done
+        SIM_OPEN_MEMORY=1 open_mpi 0 -x SIM_OPEN_MEMORY "$build/tests/mpi/openmpi/nvshmem"
+        contains err "4 ranks on 2 machines"
+    }
+fi
+
+if command -v mpiexec.mpich >/dev/null; then
+    host_mpich() {
+        mpich 0 "$allreduce"
+        spans_two
+    }
+fi
+
+host_torchrun_variables() {
+    by_hand 0 "RANK=\$0 WORLD_SIZE=4 LOCAL_WORLD_SIZE=2 MASTER_ADDR=10.77.0.1 MASTER_PORT=29500 $allreduce"
+    spans_two
+}
+
+host_own_variables() {
+    by_hand 0 "FERRY_RANK=\$0 FERRY_SIZE=4 FERRY_ROOT=' 10.77.0.1 ' FERRY_JOB=x $allreduce"
+    spans_two
+    by_hand 123 "FERRY_RANK=\$0 FERRY_SIZE=4 FERRY_ROOT=10.77.0.1 $allreduce"
+    contains err "FERRY_JOB must be too"
+    by_hand 123 "FERRY_RANK=\$0 FERRY_SIZE=4 FERRY_ROOT=10.77.0.1:x FERRY_JOB=x $allreduce"
+    contains err 'FERRY_ROOT="10.77.0.1:x" is not valid'
+    by_hand 123 "SLURM_PROCID=\$0 SLURM_STEP_NUM_TASKS=4 SLURM_STEP_NUM_NODES=2 $allreduce"
+    contains err "srun --mpi=pmix"
+}
+
+host_openshmem() {
+    local place="FERRY_RANK=\$0 FERRY_SIZE=4 FERRY_ROOT=10.77.0.1 FERRY_JOB=x $build/tests/shmem"
+    for program in types features; do
+        by_hand 0 "$place/$program"
+        same "$(grep -c '^correct$' out)" 4
+    done
+    by_hand 0 "$place/endings exit-7; echo status \$?"
+    same "$(grep -c '^status 7$' out)" 4
+}
+
+run_cases
