@@ -27,3 +27,6 @@ endif()
 
 add_nvcc_program(nvshmem-bench ${CMAKE_CURRENT_SOURCE_DIR}/nvshmem_bench.cu -O2 -lnvshmem_host
                  -lnvshmem_device)
+
+add_executable(schedules schedules.c ../src/wide/grid.c)
+target_include_directories(schedules PRIVATE ../include ../src)

@@ -19,6 +19,7 @@ from pathlib import Path
 import compare_cases
 import compare_fft
 import compare_mpi
+import compare_network
 import compare_nvshmem
 from compare_jobs import Comparison, Peer
 
@@ -33,6 +34,7 @@ CASES = {
     "mpi": compare_mpi.case_mpi,
     "nvshmem": compare_nvshmem.case_nvshmem,
     "fft": compare_fft.case_fft,
+    "network": compare_network.case_network,
 }
 
 
@@ -94,6 +96,13 @@ def parse_options() -> argparse.Namespace:
         type=parse_peer,
         metavar="NAME=COMMAND",
         help="nvshmem-bench, built against another NVSHMEM",
+    )
+    add("--tcp-mpi", type=parse_peer, metavar="NAME=COMMAND", help="an MPI that uses TCP")
+    add(
+        "--network-sizes",
+        default="4,1K,16K,64K,256K,1M,4M,16M,64M",
+        metavar="LIST",
+        help="(%(default)s)",
     )
     add("--nccl", metavar="LIBRARY", help="the name or path of libnccl.so.2")
     add("--nccl-bench", metavar="PROGRAM", help="default: the one in the build of --ferry")

@@ -43,14 +43,14 @@ void wire_has_broken(void *peer)
     struct peer *lost = peer;
     if (lost->state == PEER_THERE)
         lost->state = lost->was_heard ? PEER_BROKEN : PEER_UNREACHABLE;
-    lost->has_heard_farewell = true;
+    lost->is_finished = true;
 }
 
 void net_watch(struct net *net, int rank, bool is_needed)
 {
     struct peer *peer = meet(net, rank);
     peer->is_needed |= is_needed;
-    if (peer->end || !peer->address || !net->wire || peer->has_heard_farewell)
+    if (peer->end || !peer->address || !net->wire || peer->is_finished)
         return;
     if (!(peer->end = wire_connect(net->wire, peer->address, peer)))
         wire_has_broken(peer);
@@ -85,7 +85,7 @@ static void post(struct net *net, int to, struct tag tag, const void *note, stru
 {
     struct peer *peer = &net->peers[to];
     net_watch(net, to, tag.kind < PACKET_AWAITED_KINDS || tag.kind == PACKET_SERVICE);
-    if (!peer->end || peer->has_heard_farewell) {
+    if (!peer->end || peer->is_finished) {
         wire_has_sent(packet);
         return;
     }
@@ -156,7 +156,7 @@ static void deliver(struct net *net, struct peer *peer, struct packet *packet)
 {
     uint32_t kind = packet->envelope.tag.kind;
     peer->delivered++;
-    peer->has_heard_farewell |= kind == PACKET_FAREWELL_HEARD;
+    peer->is_finished |= kind == PACKET_FAREWELL_HEARD;
     if (kind == PACKET_FAREWELL)
         peer->state = PEER_LEFT;
     if (kind < PACKET_AWAITED_KINDS)
@@ -210,7 +210,7 @@ struct packet *net_take_notice(struct net *net)
         if (packet->envelope.tag.kind != PACKET_FAREWELL)
             return packet;
         send_word(net, (int)packet->envelope.from, PACKET_FAREWELL_HEARD);
-        net->peers[packet->envelope.from].has_heard_farewell = true;
+        net->peers[packet->envelope.from].is_finished = true;
         net_free(net, packet);
     }
     return NULL;
@@ -223,6 +223,25 @@ bool net_progress(struct net *net)
     return net->wire && wire_progress(net->wire);
 }
 
+static void disconnect(struct peer *peer)
+{
+    peer->is_finished = true;
+    if (peer->end)
+        wire_disconnect(peer->end);
+    peer->end = NULL;
+}
+
+void net_drop_silent(struct net *net, int64_t longest)
+{
+    for (int i = 0; i < net->known_count; i++) {
+        struct peer *peer = &net->peers[net->known[i]];
+        if (net->now - peer->heard_at <= longest)
+            continue;
+        peer->state = peer->state == PEER_THERE ? PEER_SILENT : peer->state;
+        disconnect(peer);
+    }
+}
+
 void net_tick(struct net *net, int64_t now)
 {
     int64_t timeout = settings()->link_timeout;
@@ -233,13 +252,11 @@ void net_tick(struct net *net, int64_t now)
     for (int i = 0; net->wire && i < net->known_count; i++) {
         struct peer *peer = &net->peers[net->known[i]];
         peer->heard_at += deaf_for;
-        if (peer->state == PEER_THERE && timeout && now - peer->heard_at > timeout) {
-            wire_has_broken(peer);
-            peer->state = PEER_SILENT;
-        }
         if (peer->state == PEER_THERE && now - peer->sent_at >= beat)
             send_word(net, net->known[i], PACKET_HEARTBEAT);
     }
+    if (timeout)
+        net_drop_silent(net, timeout);
 }
 
 /* A connection that closes with anything unread is reset, and the peer may lose what it has yet to
@@ -255,16 +272,12 @@ void net_leave(struct net *net, int64_t patience)
         if (!net_progress(net))
             clock_sleep(50 * MICROSECOND);
         net_free(net, net_take_notice(net));
-        while (settled < told && (net->peers[net->known[settled]].has_heard_farewell ||
+        while (settled < told && (net->peers[net->known[settled]].is_finished ||
                                   !net->peers[net->known[settled]].end))
             settled++;
     }
-    for (int i = 0; i < net->known_count; i++) {
-        struct peer *peer = &net->peers[net->known[i]];
-        if (peer->end)
-            wire_disconnect(peer->end);
-        peer->end = NULL;
-    }
+    for (int i = 0; i < net->known_count; i++)
+        disconnect(&net->peers[net->known[i]]);
     wire_close(net->wire);
     net->wire = NULL;
 }

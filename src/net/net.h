@@ -25,7 +25,7 @@ struct peer {
     const void *address;
     struct wire_end *end;
     enum peer_state state;
-    bool is_known, was_heard, has_heard_farewell;
+    bool is_known, was_heard, is_finished;
     bool is_needed; /* its loss is a failure */
     uint64_t sent, delivered;
     int64_t heard_at, sent_at;
@@ -75,5 +75,7 @@ void net_free(struct net *net, struct packet *packet);
 bool net_progress(struct net *net);
 /* Sends heartbeats and looks for silence. Call it every few hundredths of a second. */
 void net_tick(struct net *net, int64_t now);
+/* Gives up on peers that have not been heard for so long, which ends the sends to them. */
+void net_drop_silent(struct net *net, int64_t longest);
 
 #endif

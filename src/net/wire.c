@@ -13,10 +13,11 @@
 
 #define FUNCTIONS(X)                                                                               \
     X(config_read)                                                                                 \
-    X(config_modify) X(config_release) X(init_version) X(cleanup) X(worker_create)                 \
-        X(worker_destroy) X(worker_query) X(worker_release_address) X(worker_set_am_recv_handler)  \
-            X(worker_progress) X(worker_get_efd) X(worker_arm) X(ep_create) X(ep_close_nbx)        \
-                X(am_send_nbx) X(am_recv_data_nbx) X(request_free) X(get_version)
+    X(config_modify)                                                                               \
+    X(config_release) X(init_version) X(cleanup) X(worker_create) X(worker_destroy)                \
+        X(worker_query) X(worker_release_address) X(worker_set_am_recv_handler) X(worker_progress) \
+            X(worker_get_efd) X(worker_arm) X(ep_create) X(ep_close_nbx) X(am_send_nbx)            \
+                X(am_recv_data_nbx) X(request_free) X(get_version)
 
 static struct {
 #define FIELD(name) __typeof__(ucp_##name) *name;
@@ -34,13 +35,14 @@ struct wire {
 };
 
 /* A user's own variable wins over each of these. */
-static const char *const defaults[][3] = {{"UCX_TLS", "TLS", "^sm,self,cuda,rocm"},
-                                          /* A blocking connect would outlast FERRY_LINK_TIMEOUT. */
-                                          {"UCX_TCP_CONN_NB", "CONN_NB", "y"},
-                                          {"UCX_TCP_TX_SEG_SIZE", "TX_SEG_SIZE", "132k"},
-                                          {"UCX_TCP_RX_SEG_SIZE", "RX_SEG_SIZE", "132k"},
-                                          {"UCX_RNDV_THRESH", "RNDV_THRESH", "129k"},
-                                          {"UCX_WARN_UNUSED_ENV_VARS", "WARN_INVALID_CONFIG", "n"}};
+static const char *const defaults[][3] = {
+    {"UCX_TLS", "TLS", "^sm,self,cuda,rocm"},
+    /* A blocking connect would outlast FERRY_LINK_TIMEOUT. */
+    {"UCX_TCP_CONN_NB", "CONN_NB", "y"},
+    /* Over TCP a packet is fastest in one piece, and a rendezvous saves no copy. */
+    {"UCX_TCP_TX_SEG_SIZE", "TX_SEG_SIZE", "260k"},
+    {"UCX_TCP_RX_SEG_SIZE", "RX_SEG_SIZE", "260k"},
+    {"UCX_RNDV_THRESH", "RNDV_THRESH", "257k"}};
 
 /* UCX takes over these signals as it loads, but they are the program's. */
 static void load(void)

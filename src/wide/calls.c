@@ -4,6 +4,8 @@
 #include "comm/watchdog.h"
 #include "wide/mover.h"
 
+#define SILENCE_AFTER_FAILURE (600 * MILLISECOND)
+
 enum stage {
     STAGE_PREPARE,
     STAGE_RUN,
@@ -182,7 +184,21 @@ static struct mover start(struct job *job, struct request *const *requests)
     return mover;
 }
 
-/* A job that has failed stays until the end, since its flag may still be read. */
+/* The program may free its buffers once a failed call has returned. */
+static void withdraw(struct wide *wide)
+{
+    pthread_mutex_lock(&wide->lock);
+    flag_store(&wide_flags(wide)->job, 0);
+    wide->duty.job = NULL;
+    for (int slot = 0; slot < wide->slots; slot++)
+        while (wide->rounds[slot].pending) {
+            net_drop_silent(&wide->net, SILENCE_AFTER_FAILURE);
+            if (!duty_advance(wide))
+                clock_sleep(MILLISECOND);
+        }
+    pthread_mutex_unlock(&wide->lock);
+}
+
 static ferry_status finish(struct mover *movers, size_t count)
 {
     const struct mover *failed = NULL;
@@ -190,6 +206,8 @@ static ferry_status finish(struct mover *movers, size_t count)
         comm_end_call(mover->wide->comm);
         if (mover->status != FERRY_OK) {
             failed = failed ? failed : mover;
+            if (mover->copy.output)
+                withdraw(mover->wide);
         } else if (!mover->copy.is_queued) {
             pthread_mutex_lock(&mover->wide->lock);
             job_discard(mover->wide, mover->job);

@@ -38,11 +38,9 @@ static struct span between(const size_t *bounds, int first, int count)
     return (struct span){bounds[first], bounds[first + count] - bounds[first]};
 }
 
-/* The last pair would send the same bytes in two steps as in one. */
 static bool stays_whole(const struct grid *grid, int side, size_t bytes)
 {
-    return bytes * (size_t)(grid->sides[side] - 1) <= MOST_WHOLE ||
-           (side == grid->side_count - 1 && grid->sides[side] == 2);
+    return bytes * (size_t)(grid->sides[side] - 1) <= MOST_WHOLE;
 }
 
 /* The range whose partial result a machine holds once it has been along `sides` sides. */

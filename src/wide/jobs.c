@@ -45,6 +45,11 @@ struct job *job_for_collective(struct wide *wide, const struct request *request)
     for (int peer = 0; job->blocks && peer < size; peer++)
         job->claim.sum += weigh_block(own, peer, job->blocks[peer].bytes) -
                           weigh_block(peer, own, job->blocks[size + peer].bytes);
+    if (request->memory == MEMORY_HOST && wide->comm->size == 1 && job->block_bytes &&
+        request->signature.operation == OPERATION_ALLREDUCE) {
+        job->input = (const char *)request->send.place.address;
+        job->output = (char *)request->recv.place.address;
+    }
     struct shape shape = layout_shape(wide, job, -1);
     job->claim.rounds = size_max(size_pieces(shape_largest_part(&shape, own), job->cell_bytes), 1);
     return job;

@@ -72,7 +72,9 @@ ferry_status losses_describe(const struct wide *wide, int rank)
     if (state == PEER_LEFT)
         return error_set(FERRY_ERR_PEER, "rank %d has left the communicator", rank);
     return error_set(FERRY_ERR_PEER,
-                     "rank %d (process %" PRId64 " of another machine) has died: it was killed or it crashed.%s", rank, wide->cards ? wide_card(wide, rank)->process.pid : 0, advice);
+                     "rank %d (process %" PRId64
+                     " of another machine) has died: it was killed or it crashed.%s",
+                     rank, wide->cards ? wide_card(wide, rank)->process.pid : 0, advice);
 }
 
 static bool note_absent(struct wide *wide, int rank)

@@ -97,6 +97,13 @@ static void copy_out(const struct mover *mover, const struct plan *plan, uint64_
     }
 }
 
+static bool add_closing(const struct mover *mover, struct steps *steps)
+{
+    report_push(mover, JOB_DONE, steps);
+    await_grant(mover, JOB_DONE, steps);
+    return true;
+}
+
 /* A round is filled only after the one before it in its slot has been emptied. So a carrier that
  * finds all inputs filled may also write the output. */
 static bool add_round(struct mover *mover, struct steps *steps)
@@ -109,6 +116,8 @@ static bool add_round(struct mover *mover, struct steps *steps)
         add_opening(mover, steps);
         add_scale(mover, steps);
     }
+    if (mover->copy.output)
+        return add_closing(mover, steps);
     if (phase >= lead) {
         await_grant(mover, phase - lead + 1, steps);
         copy_out(mover, &plan, phase - lead, steps);
@@ -117,11 +126,7 @@ static bool add_round(struct mover *mover, struct steps *steps)
         copy_in(mover, &plan, phase, steps);
         report_push(mover, phase + 1, steps);
     }
-    if (phase + 1 < rounds + lead)
-        return false;
-    report_push(mover, JOB_DONE, steps);
-    await_grant(mover, JOB_DONE, steps);
-    return true;
+    return phase + 1 == rounds + lead && add_closing(mover, steps);
 }
 
 /* ---- Messages ---- */

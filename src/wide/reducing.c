@@ -58,14 +58,16 @@ static void share_out(const struct wide *wide, struct round *round)
 
 void reducing_begin(struct wide *wide, struct round *round)
 {
-    const void *sources[FERRY_MAX_RANKS];
-    int op = operator_at(&wide->duty.job->claim.signature, true, false);
+    const struct job *job = wide->duty.job;
+    const void *sources[FERRY_MAX_RANKS] = {0};
+    int op = operator_at(&job->claim.signature, true, false);
     share_out(wide, round);
-    round->partial = layout_input(wide, 0, round->number);
+    for (int seat = 0; seat < wide->comm->size; seat++)
+        sources[seat] = job->input ? job->input + round->number * job->cell_bytes
+                                   : layout_input(wide, seat, round->number);
+    round->partial = *sources;
     if (wide->comm->size == 1 && op != FERRY_AVG && op != COMBINE_SCALED_SUM)
         return;
-    for (int seat = 0; seat < wide->comm->size; seat++)
-        sources[seat] = layout_input(wide, seat, round->number);
     round->partial = layout_output(wide, round->number);
     combine(wide, op, sources, wide->comm->size, layout_output(wide, round->number), round->bytes);
 }
@@ -73,7 +75,11 @@ void reducing_begin(struct wide *wide, struct round *round)
 /* Packets of the wrong size come from counts that differ, which the claims' sum will show. */
 void reducing_receive(struct wide *wide, struct round *round, const struct leg *leg)
 {
-    char *output = layout_output(wide, round->number);
+    const struct job *job = wide->duty.job;
+    /* Only by the last side have all ranks agreed. */
+    char *output = job->output && round->leg >= wide->grid.side_count
+                       ? job->output + round->number * job->cell_bytes
+                       : layout_output(wide, round->number);
     struct span range = leg->hops->in;
     const void *sources[LONGEST_SIDE];
     for (int i = 0; i < leg->count; i++) {
@@ -86,7 +92,7 @@ void reducing_receive(struct wide *wide, struct round *round, const struct leg *
     }
     sources[leg->own_place] = round->partial + range.offset;
     if (leg->combines)
-        combine(wide, operator_at(&wide->duty.job->claim.signature, false, leg->ends_combining),
-                sources, leg->count + 1, output + range.offset, range.bytes);
+        combine(wide, operator_at(&job->claim.signature, false, leg->ends_combining), sources,
+                leg->count + 1, output + range.offset, range.bytes);
     round->partial = output;
 }

@@ -71,6 +71,9 @@ struct job {
     size_t count;           /* of errands */
     struct errand *errands; /* NULL in a collective */
     struct span *blocks;    /* of one that varies */
+    /* An all-reduce on host memory, by a rank alone on its machine, needs no mover. */
+    const char *input;
+    char *output;
 };
 
 struct parcel {

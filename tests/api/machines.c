@@ -109,7 +109,8 @@ static void come_too_late(struct rank *rank)
         while (ferry_comm_status(rank->comm) == FERRY_OK)
             sleep_seconds(0.01);
     } else {
-        CHECK_ERROR(ferry_barrier(rank->comm, NULL), FERRY_ERR_TIMEOUT, "barrier #1", "machines.c:", "for rank");
+        CHECK_ERROR(ferry_barrier(rank->comm, NULL), FERRY_ERR_TIMEOUT, "barrier #1",
+                    "machines.c:", "for rank");
     }
     CHECK_STATUS(rank_destroy(rank), FERRY_ERR_TIMEOUT);
 }
@@ -123,7 +124,8 @@ static void join_wrongly(struct rank *rank)
     CHECK_ERROR(ferry_comm_init_rank(&id, rank->index, 2 + rank->index, NULL, &comm),
                 FERRY_ERR_MISMATCH, "of 2", "of 3", "same size");
     id = job_share_id(rank);
-    CHECK_ERROR(ferry_comm_init_rank(&id, 0, 2, NULL, &comm), FERRY_ERR_MISMATCH, "both claim to be rank 0");
+    CHECK_ERROR(ferry_comm_init_rank(&id, 0, 2, NULL, &comm), FERRY_ERR_MISMATCH,
+                "both claim to be rank 0");
     id = job_share_id(rank);
     CHECK_ERROR(ferry_comm_init_rank(&id, rank->index, 4, NULL, &comm), FERRY_ERR_TIMEOUT,
                 "ranks 2-3 of 4 did not join");
@@ -133,9 +135,11 @@ static void join_wrongly(struct rank *rank)
 static void join_without_token(struct rank *rank)
 {
     ferry_comm *comm = NULL;
-    environment_set(fact("FERRY_RANK=%d FERRY_SIZE=2 FERRY_ROOT=10.77.0.1:21000 FERRY_JOB=secret-%d",
-                         rank->index, rank->index));
-    CHECK_ERROR(ferry_comm_init(NULL, &comm), FERRY_ERR_TIMEOUT, "did not join", "ports 21000 to 21007",
+    environment_set(
+        fact("FERRY_RANK=%d FERRY_SIZE=2 FERRY_ROOT=10.77.0.1:21000 FERRY_JOB=secret-%d",
+             rank->index, rank->index));
+    CHECK_ERROR(ferry_comm_init(NULL, &comm), FERRY_ERR_TIMEOUT, "did not join",
+                "ports 21000 to 21007",
                 rank->index ? "did not answer at 10.77.0.1" : "must reach this one");
 }
 
@@ -190,11 +194,14 @@ static void count_connections(struct rank *rank)
     before = folder_entries("/proc/self/fd");
     ferry_comm *all = job_new_comm(rank);
     for (enum operation operation = ALLREDUCE; operation <= ALLTOALL; operation++)
-        trial_run((struct trial){.rank = rank, .comm = all,
-                                 .call = {operation, FERRY_INT32, .count = operation == ALLTOALL ? 9 : 20000}});
+        trial_run((struct trial){
+            .rank = rank,
+            .comm = all,
+            .call = {operation, FERRY_INT32, .count = operation == ALLTOALL ? 9 : 20000}});
     int for_all = folder_entries("/proc/self/fd") - before;
     /* Four neighbours, and at most two sockets for each. */
-    CHECK_THAT(for_all - for_one_peer <= 2 * 4 - 1, "%d descriptors against %d", for_all, for_one_peer);
+    CHECK_THAT(for_all - for_one_peer <= 2 * 4 - 1, "%d descriptors against %d", for_all,
+               for_one_peer);
     job_barrier(rank);
     CHECK_OK(ferry_comm_destroy(all));
 }
@@ -251,33 +258,58 @@ static void sequence_case(const char *name, int backends, struct job job, struct
 void suite_cases(void)
 {
     const char *small = "FERRY_MAILBOX_SIZE=64K";
-    sequence_case("layouts/uneven", ON_ALL, (struct job){.ranks = 5, .machines = 3, .is_scattered = true, .environment = small}, (struct sequence){.batches = 15});
-    sequence_case("layouts/four-rails", ON_HOST, (struct job){.ranks = 9, .machines = 2}, (struct sequence){8, .bytes = 3 * MIB});
-    sequence_case("layouts/two-sides", ON_HOST, (struct job){.ranks = 12, .machines = 6, .environment = small}, (struct sequence){10, .bytes = 300 * KIB});
-    sequence_case("layouts/partners", ON_HOST, (struct job){.ranks = 14, .machines = 11, .is_scattered = true}, (struct sequence){12, .bytes = 300 * KIB});
-    sequence_case("layouts/one-thread", ON_SIM, (struct job){.ranks = 4, .machines = 2, .per_process = 2, .one_thread = true, .gpus = 2, .environment = "FERRY_MAILBOX_SIZE=64K SIM_QUEUE_DEPTH=16"}, (struct sequence){8, .captures = true});
+    sequence_case(
+        "layouts/uneven", ON_ALL,
+        (struct job){.ranks = 5, .machines = 3, .is_scattered = true, .environment = small},
+        (struct sequence){.batches = 15});
+    sequence_case("layouts/four-rails", ON_HOST, (struct job){.ranks = 9, .machines = 2},
+                  (struct sequence){8, .bytes = 3 * MIB});
+    sequence_case("layouts/two-sides", ON_HOST,
+                  (struct job){.ranks = 12, .machines = 6, .environment = small},
+                  (struct sequence){10, .bytes = 300 * KIB});
+    sequence_case("layouts/partners", ON_HOST,
+                  (struct job){.ranks = 14, .machines = 11, .is_scattered = true},
+                  (struct sequence){12, .bytes = 300 * KIB});
+    sequence_case("layouts/one-thread", ON_SIM,
+                  (struct job){.ranks = 4,
+                               .machines = 2,
+                               .per_process = 2,
+                               .one_thread = true,
+                               .gpus = 2,
+                               .environment = "FERRY_MAILBOX_SIZE=64K SIM_QUEUE_DEPTH=16"},
+                  (struct sequence){8, .captures = true});
     for (int victim = 0; victim < 4; victim++)
         job_case(fact("killed/rank-%d", victim), victim == 3 ? ON_ALL : ON_HOST,
                  (struct job){lose_rank, .ranks = 4, .machines = 3, .victims = 1U << victim});
     suite_case("link/cut", ON_CPUS, run_on_hosts,
-               &(struct job){lose_link, .ranks = 6, .machines = 3, .environment = "FERRY_LINK_TIMEOUT=1s"});
+               &(struct job){lose_link, .ranks = 6, .machines = 3,
+                             .environment = "FERRY_LINK_TIMEOUT=1s"});
     job_case("link/idle", ON_HOST,
-             (struct job){outlast_deadline, .ranks = 2, .machines = 2, .environment = "FERRY_LINK_TIMEOUT=1s"});
+             (struct job){outlast_deadline, .ranks = 2, .machines = 2,
+                          .environment = "FERRY_LINK_TIMEOUT=1s"});
     for (intptr_t leaver = 0; leaver < 3; leaver++)
         job_case(fact("left/rank-%d", (int)leaver), leaver == 2 ? ON_CPUS : ON_HOST,
                  (struct job){leave_early, (void *)leaver, .ranks = 3, .machines = 2});
-    job_case("left/first-ranks", ON_HOST, (struct job){outlive_first_ranks, .ranks = 4, .machines = 2});
+    job_case("left/first-ranks", ON_HOST,
+             (struct job){outlive_first_ranks, .ranks = 4, .machines = 2});
     job_case("late", ON_HOST,
-             (struct job){come_too_late, .ranks = 4, .machines = 2, .environment = "FERRY_TIMEOUT=300ms"});
-    struct job alone = {.ranks = 2, .machines = 2, .no_comm = true, .environment = "FERRY_INIT_TIMEOUT=1.5s"};
+             (struct job){come_too_late, .ranks = 4, .machines = 2,
+                          .environment = "FERRY_TIMEOUT=300ms"});
+    struct job alone = {
+        .ranks = 2, .machines = 2, .no_comm = true, .environment = "FERRY_INIT_TIMEOUT=1.5s"};
     alone.body = join_wrongly;
     suite_case("start/mistakes", ON_HOST, run_on_hosts, &alone);
     alone.body = join_without_token;
     suite_case("start/no-token", ON_HOST, run_on_hosts, &alone);
-    suite_case("start/one-port", ON_HOST, run_on_hosts,
-               &(struct job){share_port, .ranks = 2, .machines = 2, .environment = "FERRY_ROOT=:21000"});
+    suite_case(
+        "start/one-port", ON_HOST, run_on_hosts,
+        &(struct job){share_port, .ranks = 2, .machines = 2, .environment = "FERRY_ROOT=:21000"});
     suite_case("start/one-machine", ON_HOST, run_on_one_host,
-               &(struct job){stay_on_one_machine, .ranks = 3, .machines = 1, .no_comm = true, .prepare = enter_first_host});
-    job_case("scale/connections", ON_HOST, (struct job){count_connections, .ranks = 16, .machines = 16, .seconds = 90});
-    job_case("scale/seventy-two", ON_HOST, (struct job){pass_sixty_four, .ranks = 2, .machines = 2, .no_comm = true, .seconds = 90});
+               &(struct job){stay_on_one_machine, .ranks = 3, .machines = 1, .no_comm = true,
+                             .prepare = enter_first_host});
+    job_case("scale/connections", ON_HOST,
+             (struct job){count_connections, .ranks = 16, .machines = 16, .seconds = 90});
+    job_case(
+        "scale/seventy-two", ON_HOST,
+        (struct job){pass_sixty_four, .ranks = 2, .machines = 2, .no_comm = true, .seconds = 90});
 }

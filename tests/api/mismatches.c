@@ -188,7 +188,8 @@ static void differ_every_way(struct rank *rank)
         differ_written_out(rank, which);
     differ_in_lines(rank);
     /* Across machines, calls are compared when they run. */
-    if (rank->context && job_machines(rank->job) < 2 && !text_says(rank->job->environment, "FERRY_WAIT=host"))
+    if (rank->context && job_machines(rank->job) < 2 &&
+        !text_says(rank->job->environment, "FERRY_WAIT=host"))
         differ_in_capture(rank);
     check_works(rank, rank->comm);
 }

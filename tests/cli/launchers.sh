@@ -36,11 +36,12 @@ AGENT
     chmod +x agent
 }
 
+# Its puts over TCP write a truncated message past the end of the buffer.
 open_mpi() {
     write_agent
     expect "$1" mpiexec.openmpi --mca plm_rsh_agent "$PWD/agent" --bind-to none --mca pml ob1 \
-        --mca btl self,tcp --mca mpi_yield_when_idle 1 -x LD_LIBRARY_PATH -x FERRY_LOG \
-        --host 10.77.0.1:2,10.77.0.2:2 -n 4 "${@:2}"
+        --mca btl self,tcp --mca btl_tcp_flags send,inplace,need-ack --mca mpi_yield_when_idle 1 \
+        -x LD_LIBRARY_PATH -x FERRY_LOG --host 10.77.0.1:2,10.77.0.2:2 -n 4 "${@:2}"
 }
 
 mpich() {
@@ -84,8 +85,10 @@ SCRIPT
     sim_mpi_programs() {
         open_mpi 0 "$build/tests/mpi/openmpi/random" host expected all 5 60
         open_mpi 0 "$ferry" exec "$build/tests/mpi/openmpi/random" device found all 5 60
-        for rank in 0 1 2 3; do cmp "expected.$rank" "found.$rank"; done
-        SIM_OPEN_MEMORY=1 open_mpi 0 -x SIM_OPEN_MEMORY "$build/tests/mpi/openmpi/nvshmem"
+        for rank in 0 1 2 3; do diff <(sed 's/ #.*//' "expected.$rank") <(sed 's/ #.*//' "found.$rank"); done
+        SIM_OPEN_MEMORY=1 open_mpi 0 -x SIM_OPEN_MEMORY "$build/tests/mpi/openmpi/nvshmem" id
+        contains err "4 ranks on 2 machines"
+        open_mpi 0 "$build/tests/mpi/openmpi/nvshmem" communicator
         contains err "4 ranks on 2 machines"
     }
 fi

@@ -296,7 +296,7 @@ void suite_cases(void)
               (struct job){follow_variables, "path direct", .ranks = 2,
                            .environment = "NCCL_DEBUG=INFO NCCL_HOSTID=a NCCL_P2P_DISABLE=0"});
     nccl_case("variables/own-hosts", ON_DEVICES,
-              (struct job){follow_variables, "path host-mailbox", .ranks = 2,
+              (struct job){follow_variables, "path network", .ranks = 2,
                            .environment = "NCCL_DEBUG=INFO", .prepare = name_own_host});
     nccl_case("variables/no-p2p", ON_DEVICES,
               (struct job){follow_variables, "path host-mailbox", .ranks = 2, .gpus = 2,

@@ -151,6 +151,15 @@ any_global_exit() {
     done
 }
 
+sim_two_machines_end() {
+    has_ucx || { echo "skipped: no UCX" && return; }
+    local setup=FERRY_MACHINES=3
+    any_global_exit
+    ends killed 137 "rank 0 (process" "has died"
+    ends left 1 "rank 0"
+    refuses outside "is not symmetric"
+}
+
 any_waits_in_kernels_end() {
     local setup
     for setup in "" "$through_host"; do

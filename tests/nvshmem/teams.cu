@@ -175,9 +175,11 @@ static __host__ __device__ void query(nvshmem_team_t team, int *word)
     CHECK(nvshmem_team_my_pe(team) == place);
     CHECK(nvshmem_team_n_pes(team) == (own % 2 ? -1 : size));
     CHECK(nvshmem_team_translate_pe(NVSHMEM_TEAM_WORLD, own, team) == place);
-    CHECK(nvshmem_team_translate_pe(team, 0, NVSHMEMX_TEAM_NODE) == (own % 2 ? -1 : 2 * size - 2));
+    CHECK(nvshmem_team_translate_pe(team, 0, NVSHMEM_TEAM_WORLD) == (own % 2 ? -1 : 2 * size - 2));
     CHECK(nvshmem_team_translate_pe(NVSHMEM_TEAM_WORLD, 1, team) == -1);
-    CHECK(nvshmem_team_n_pes(NVSHMEMX_TEAM_SAME_MYPE_NODE) == 1);
+    int here = nvshmem_team_n_pes(NVSHMEMX_TEAM_NODE);
+    CHECK(nvshmem_team_my_pe(NVSHMEMX_TEAM_NODE) == own % here);
+    CHECK(nvshmem_team_n_pes(NVSHMEMX_TEAM_SAME_MYPE_NODE) * here == nvshmem_n_pes());
     CHECK((nvshmem_barrier(team) == 0) == (place >= 0));
     CHECK(nvshmem_ptr(word, own) == word && !nvshmem_ptr(word + 1, own) && !nvshmem_ptr(word, -1));
     for (int other = 0; other < nvshmem_n_pes(); other++)

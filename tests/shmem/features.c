@@ -57,9 +57,13 @@ static void teams(void)
             try_progression(start, 2, size);
             try_progression(start, -1, size);
         }
+    for (int pe = 0; pe < pes; pe++)
+        REQUIRE(shmem_addr_accessible(&me, pe) &&
+                !shmem_ptr(&me, pe) ==
+                    (shmem_team_translate_pe(SHMEM_TEAM_WORLD, pe, SHMEM_TEAM_SHARED) < 0));
     shmem_team_t row = SHMEM_TEAM_INVALID;
     shmem_team_t column = SHMEM_TEAM_INVALID;
-    REQUIRE(shmem_team_split_2d(SHMEM_TEAM_SHARED, 2, NULL, 0, &row, NULL, 0, &column) == 0);
+    REQUIRE(shmem_team_split_2d(SHMEM_TEAM_WORLD, 2, NULL, 0, &row, NULL, 0, &column) == 0);
     check_team(row, me / 2 * 2, 1, me / 2 * 2 + 1 < pes ? 2 : 1);
     check_team(column, me % 2, 2, (pes - me % 2 + 1) / 2);
 }
@@ -125,7 +129,11 @@ static void heap(void)
     shmem_p(&numbers[2], me, next);
     numbers = shmem_realloc(numbers, large * sizeof *numbers);
     REQUIRE(numbers[0] == 0 && numbers[2] == previous);
-    *(int *)shmem_ptr(&numbers[large - 1], next) = me;
+    int *theirs = shmem_ptr(&numbers[large - 1], next);
+    if (theirs)
+        *theirs = me;
+    else
+        shmem_p(&numbers[large - 1], me, next);
     REQUIRE(!shmem_realloc(numbers, SIZE_MAX / 2) && !shmem_calloc(SIZE_MAX / 2, 4));
     REQUIRE(numbers[large - 1] == previous && !shmem_realloc(numbers, 0));
     REQUIRE(!shmem_addr_accessible(numbers, me) && !shmem_addr_accessible(&large, me));

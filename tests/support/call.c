@@ -263,8 +263,8 @@ static void fill_reduction(const struct call *call, int rank, size_t count, char
     if (call->spans_machines)
         levels_reduce(call, recv, inputs, count, call->op == SCALED_SUM ? scales : NULL);
     else
-    reference_reduce(recv, inputs, call->size, count, call->type, call->op,
-                     call->op == SCALED_SUM ? scales : NULL);
+        reference_reduce(recv, inputs, call->size, count, call->type, call->op,
+                         call->op == SCALED_SUM ? scales : NULL);
     free(blocks);
 }
 

@@ -60,10 +60,13 @@ bool hosts_make(int count)
     for (; host_count < count; host_count++) {
         int host = hosts[host_count] = make_namespace();
         CHECK(host >= 0);
-        CHECK(run_ip(hub, fact("link add name port%d type veth peer name eth0 netns /proc/self/fd/%d\n"
-                               "link set port%d master switch up\n", host_count, host, host_count)));
-        CHECK(run_ip(host, fact("address add 10.77.0.%d/24 dev eth0\nlink set eth0 up\nlink set lo up\n",
-                                host_count + 1)));
+        CHECK(run_ip(hub,
+                     fact("link add name port%d type veth peer name eth0 netns /proc/self/fd/%d\n"
+                          "link set port%d master switch up\n",
+                          host_count, host, host_count)));
+        CHECK(run_ip(host,
+                     fact("address add 10.77.0.%d/24 dev eth0\nlink set eth0 up\nlink set lo up\n",
+                          host_count + 1)));
     }
     return true;
 }

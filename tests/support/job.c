@@ -274,7 +274,8 @@ void job_run(const struct job *job)
         processes[first] = fork();
         CHECK(processes[first] >= 0);
         if (processes[first] == 0)
-            run_process(job, first, step < job->ranks - first ? step : job->ranks - first, is_on_hosts);
+            run_process(job, first, step < job->ranks - first ? step : job->ranks - first,
+                        is_on_hosts);
     }
     double deadline = seconds_now() + (job->seconds ? job->seconds : 30);
     while (running) {

@@ -31,15 +31,15 @@ struct job {
     void (*body)(struct rank *);
     const void *argument;
     int ranks;
-    int per_process;              /* ranks in each process; 0 means 1 */
-    int machines;     /* network namespaces, or else posed; 0 means the suite's number */
-    bool is_scattered; /* in namespaces, processes are dealt out in turn, not in blocks */
-    bool one_thread;              /* the body gets the first of its process's ranks */
-    int gpus;                     /* simulated, and dealt out in turn; 0 means 1 */
-    uint64_t without_gpu;         /* a bit for each rank */
-    uint64_t victims;             /* a bit for each rank whose process may die of SIGKILL */
-    bool no_comm;                 /* the body makes its own */
-    const char *environment;      /* "NAME=value NAME=value" */
+    int per_process;         /* ranks in each process; 0 means 1 */
+    int machines;            /* network namespaces, or else posed; 0 means the suite's number */
+    bool is_scattered;       /* in namespaces, processes are dealt out in turn, not in blocks */
+    bool one_thread;         /* the body gets the first of its process's ranks */
+    int gpus;                /* simulated, and dealt out in turn; 0 means 1 */
+    uint64_t without_gpu;    /* a bit for each rank */
+    uint64_t victims;        /* a bit for each rank whose process may die of SIGKILL */
+    bool no_comm;            /* the body makes its own */
+    const char *environment; /* "NAME=value NAME=value" */
     const char *last_environment; /* more of the same, for the last process alone */
     void (*prepare)(int rank);    /* runs first in each process */
     int seconds;                  /* before it counts as hung; 0 means 30 */

@@ -31,8 +31,9 @@ static int reduce_each_machine(const struct call *call, char *parts, const void 
             }
         if (!here)
             return machine;
-        reference_reduce_part(parts + (size_t)machine * count * ferry_type_size(call->type), own_inputs,
-                              here, count, call->type, op, scales ? own_scales : NULL, call->size);
+        reference_reduce_part(parts + (size_t)machine * count * ferry_type_size(call->type),
+                              own_inputs, here, count, call->type, op, scales ? own_scales : NULL,
+                              call->size);
     }
 }
 
@@ -51,7 +52,8 @@ void levels_reduce(const struct call *call, void *out, const void *const *inputs
         left--;
     for (size_t extra = (size_t)left; extra < (size_t)machines; extra++) {
         char *home = parts + (extra - (size_t)left) * bytes;
-        reference_reduce(home, (const void *[]){home, parts + extra * bytes}, 2, count, call->type, op, NULL);
+        reference_reduce(home, (const void *[]){home, parts + extra * bytes}, 2, count, call->type,
+                         op, NULL);
     }
     while (left > 1) {
         int side = largest_factor(left);

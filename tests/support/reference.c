@@ -283,7 +283,7 @@ void reference_reduce(void *out, const void *const *inputs, int ranks, size_t co
 }
 
 void reference_reduce_part(void *out, const void *const *inputs, int ranks, size_t count,
- ferry_type type, int op, const void *const *scales, int all_ranks)
+                           ferry_type type, int op, const void *const *scales, int all_ranks)
 {
     const struct format *f = &formats[type];
     struct reduction r = {f, inputs, scales, ranks, scales ? FERRY_SUM : op, all_ranks};

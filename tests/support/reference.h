@@ -21,6 +21,6 @@ void reference_reduce(void *out, const void *const *inputs, int ranks, size_t co
                       ferry_type type, int op, const void *const *scales);
 /* The same for some of `all_ranks`, by which an average is divided. */
 void reference_reduce_part(void *out, const void *const *inputs, int ranks, size_t count,
- ferry_type type, int op, const void *const *scales, int all_ranks);
+                           ferry_type type, int op, const void *const *scales, int all_ranks);
 
 #endif

@@ -138,7 +138,8 @@ int main(int count, char **arguments)
     setvbuf(stdout, NULL, _IOLBF, 0);
     if (!parse_arguments(count, arguments)) {
         fprintf(stderr,
-                "usage: %s host|sim|gpu [--seed N] [--kills N] [--machines N] [--log] [--list] [CASE]...\n",
+                "usage: %s host|sim|gpu [--seed N] [--kills N] [--machines N] [--log] [--list] "
+                "[CASE]...\n",
                 program);
         return 2;
     }

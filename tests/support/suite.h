@@ -1,6 +1,7 @@
 /* The command line of a test program, and its cases, each of which runs in a process of its own:
  *
- *     PROGRAM host|sim|gpu [--seed N] [--kills N] [--machines N] [--log] [--list] [PREFIX of cases]...
+ *     PROGRAM host|sim|gpu [--seed N] [--kills N] [--machines N] [--log] [--list] [PREFIX of
+ * cases]...
  *
  * That process calls neither Ferry nor CUDA, so that the ranks forked from it start afresh. */
 #ifndef FERRY_TESTS_SUITE_H
@@ -30,7 +31,7 @@ extern struct suite {
     enum backend backend;
     uint64_t seed; /* of the running case */
     int kills;
-    int machines; /* for every job that names no number of its own */
+    int machines;   /* for every job that names no number of its own */
     bool shows_log; /* print the ranks' standard error even if the case passes */
 } suite;
 
