@@ -14,8 +14,9 @@
 #define FUNCTIONS(X)                                                                               \
     X(config_read)                                                                                 \
     X(config_modify)                                                                               \
-    X(config_release) X(init_version) X(cleanup) X(worker_create) X(worker_destroy)                \
-        X(worker_query) X(worker_release_address) X(worker_set_am_recv_handler) X(worker_progress) \
+    X(config_release)                                                                              \
+    X(init_version) X(cleanup) X(worker_create) X(worker_destroy) X(worker_query)                  \
+        X(worker_release_address) X(worker_set_am_recv_handler) X(worker_progress)                 \
             X(worker_get_efd) X(worker_arm) X(ep_create) X(ep_close_nbx) X(am_send_nbx)            \
                 X(am_recv_data_nbx) X(request_free) X(get_version)
 
@@ -37,6 +38,7 @@ struct wire {
 /* A user's own variable wins over each of these. */
 static const char *const defaults[][3] = {
     {"UCX_TLS", "TLS", "^sm,self,cuda,rocm"},
+    {"UCX_WARN_INVALID_CONFIG", "WARN_INVALID_CONFIG", "n"},
     /* A blocking connect would outlast FERRY_LINK_TIMEOUT. */
     {"UCX_TCP_CONN_NB", "CONN_NB", "y"},
     /* Over TCP a packet is fastest in one piece, and a rendezvous saves no copy. */

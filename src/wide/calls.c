@@ -148,14 +148,36 @@ static bool advance(struct mover *mover, int64_t now)
     return has_moved || mover->stage != stage;
 }
 
+/* The phases that it has queued or run. Its last wait holds up no other rank. */
+static uint64_t progress_of(const struct mover *mover)
+{
+    const struct steps *steps = &mover->wide->comm->steps;
+    if (mover->stage != STAGE_RUN)
+        return mover->stage == STAGE_DONE ? UINT64_MAX : 0;
+    if (mover->has_all_steps && steps->done + 1 >= steps->count)
+        return UINT64_MAX;
+    return mover->phase - (mover->phase && steps->done < steps->count);
+}
+
+/* A full hardware queue blocks the thread. So a collective's phase is queued only when the thread's
+ * other ranks have got through the earlier ones, which are all that it waits for. */
+static bool is_ahead(const struct mover *mover, uint64_t least_progress)
+{
+    return mover->stage == STAGE_RUN && stream_of(mover) && !mover->copy.errands &&
+           mover->phase > least_progress;
+}
+
 static void run_part(struct mover *movers, size_t count)
 {
     int64_t moved_at = clock_now();
     for (bool is_done = false; !is_done;) {
         int64_t now = clock_now();
+        uint64_t least = UINT64_MAX;
+        for (size_t i = 0; i < count; i++)
+            least = size_min(least, progress_of(&movers[i]));
         is_done = true;
         for (struct mover *mover = movers; mover < movers + count; mover++) {
-            if (mover->stage != STAGE_DONE && advance(mover, now))
+            if (mover->stage != STAGE_DONE && !is_ahead(mover, least) && advance(mover, now))
                 moved_at = now;
             is_done &= mover->stage == STAGE_DONE;
         }

@@ -170,7 +170,11 @@ static void too_many_ranks(struct rank *rank)
 {
     ferry_id id = job_share_id(rank);
     ferry_comm *comms[FERRY_MAX_RANKS + 1];
-    CHECK_ERROR(ferry_comm_init_rank(&id, 0, 65, NULL, comms), FERRY_ERR_LIMIT, "65", "64");
+    CHECK_ERROR(ferry_comm_init_rank(&id, 0, 1025, NULL, comms), FERRY_ERR_LIMIT, "1025", "1024");
+    CHECK_OK(ferry_group_start());
+    for (int i = 0; i <= FERRY_MAX_RANKS; i++)
+        CHECK_OK(ferry_comm_init_rank(&id, i, FERRY_MAX_RANKS + 1, NULL, &comms[i]));
+    CHECK_ERROR(ferry_group_end(), FERRY_ERR_LIMIT, "64 ranks on one machine");
     CHECK_ERROR(ferry_comm_init_all(65, NULL, comms), FERRY_ERR_LIMIT, "65", "64");
 }
 

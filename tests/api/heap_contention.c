@@ -5,10 +5,12 @@
 
 enum {
     THREADS = 3,
-    UPDATES = 20000,
     MESSAGES = 100,
     MESSAGE_WORDS = 2000
 };
+
+/* Across machines each is a round trip. */
+#define UPDATES (suite.machines ? 200 : 20000)
 
 struct worker {
     const struct rank *rank;

@@ -114,8 +114,12 @@ static void get(struct run *run)
     void *address = NULL;
     CHECK_OK(ferry_get(run->heap, got, run->slot->memory + at, bytes, run->target));
     CHECK(memcmp(got, run->model + at, bytes) == 0 && !got[bytes]);
-    CHECK_OK(ferry_heap_reach(run->heap, run->slot->memory + at, bytes, run->target, &address));
-    CHECK(memcmp(address, got, bytes) == 0);
+    const ferry_comm *comm = run->rank->comm;
+    bool is_here =
+        ferry_comm_machine(comm, run->target) == ferry_comm_machine(comm, run->rank->index);
+    CHECK_STATUS(ferry_heap_reach(run->heap, run->slot->memory + at, bytes, run->target, &address),
+                 is_here ? FERRY_OK : FERRY_ERR_UNSUPPORTED);
+    CHECK(!is_here || memcmp(address, got, bytes) == 0);
     free(got);
 }
 

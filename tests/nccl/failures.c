@@ -88,7 +88,7 @@ static void refusals(struct rank *rank)
     CHECK_FAILS(ncclCommInitRank(&other, 2, share_id(rank), 2), bad, "rank 2");
     CHECK(!other);
     CHECK_FAILS(ncclCommInitRank(&other, 2, (ncclUniqueId){{0}}, 0), bad, "the id");
-    CHECK_FAILS(ncclCommInitRank(&other, 65, share_id(rank), 0), ncclInvalidUsage, "64");
+    CHECK_FAILS(ncclCommInitRank(&other, 1025, share_id(rank), 0), ncclInvalidUsage, "1024");
     CHECK_FAILS(ncclCommInitRank(NULL, 1, share_id(rank), 0), bad, "NULL");
     CHECK_FAILS(ncclCommInitRankConfig(&other, 1, share_id(rank), 0, &(ncclConfig_t){0}), bad,
                 "NCCL_CONFIG_INITIALIZER");
