@@ -5,7 +5,7 @@ add_library(bench_harness STATIC ${harness_sources})
 target_include_directories(bench_harness PUBLIC ${PROJECT_SOURCE_DIR}/cli/bench)
 target_link_libraries(bench_harness PUBLIC ferry_lower)
 
-add_executable(nccl-bench nccl_bench.c ${PROJECT_SOURCE_DIR}/cli/lower_error.c)
+add_executable(nccl-bench nccl_bench.c ${PROJECT_SOURCE_DIR}/src/standalone/lower_error.c)
 set_target_properties(nccl-bench PROPERTIES BUILD_RPATH_USE_ORIGIN ON)
 target_link_libraries(nccl-bench PRIVATE ferry bench_harness)
 
@@ -21,7 +21,7 @@ endforeach()
 find_library(FFTW_MPI fftw3f_mpi)
 find_path(FFTW_HEADERS fftw3.h)
 if(FFTW_MPI AND FFTW_HEADERS AND openmpi IN_LIST mpi_families)
-  add_executable(fftw-bench fftw_bench.c ${PROJECT_SOURCE_DIR}/cli/lower_error.c)
+  add_executable(fftw-bench fftw_bench.c ${PROJECT_SOURCE_DIR}/src/standalone/lower_error.c)
   target_link_libraries(fftw-bench PRIVATE bench_harness ferry ${FFTW_MPI} fftw3f mpi_openmpi m)
 endif()
 
@@ -30,3 +30,9 @@ add_nvcc_program(nvshmem-bench ${CMAKE_CURRENT_SOURCE_DIR}/nvshmem_bench.cu -O2 
 
 add_executable(schedules schedules.c ../src/wide/grid.c)
 target_include_directories(schedules PRIVATE ../include ../src)
+
+get_property(programs DIRECTORY PROPERTY BUILDSYSTEM_TARGETS)
+add_custom_target(benchmarks)
+add_dependencies(benchmarks ferry_cli ${programs})
+file(WRITE ${CMAKE_CURRENT_BINARY_DIR}/launchers.txt
+     "openmpi=${mpi_launcher_openmpi}\nmpich=${mpi_launcher_mpich}\n")

@@ -1,5 +1,6 @@
 #!/usr/bin/env python3
 """Runs Ferry and its peers on each speed target, and prints the outcome as Markdown tables.
+They also go to report.md in --out, beside plot.svg.
 
 A peer's COMMAND starts its ranks and ends where the benchmark's arguments begin. {ranks} stands
 for their number, and env(1) can set variables: 'mpirun -n {ranks} build/bench/mpi-bench-mpich'.
@@ -10,8 +11,10 @@ The exit status is 1 if a job of Ferry's failed. Missed targets and failed peers
 from __future__ import annotations
 
 import argparse
+import json
 import shlex
 import signal
+import subprocess
 import sys
 import time
 from pathlib import Path
@@ -22,6 +25,7 @@ import compare_mpi
 import compare_network
 import compare_nvshmem
 from compare_jobs import Comparison, Peer
+from compare_plot import plot
 
 CASES = {
     "small": compare_cases.case_small,
@@ -36,6 +40,7 @@ CASES = {
     "fft": compare_fft.case_fft,
     "network": compare_network.case_network,
 }
+HOST_CASES = ("host", "fft", "network")
 
 
 def parse_peer(text: str) -> Peer:
@@ -64,7 +69,7 @@ def parse_options() -> argparse.Namespace:
     add = parser.add_argument
     add("cases", nargs="*", metavar="CASE", help=f"any of {', '.join(CASES)} (default: all)")
     add("--ferry", default="build/cli/ferry", help="the ferry command (%(default)s)")
-    add("--out", type=Path, default="build/compare", help="for JSON and logs (%(default)s)")
+    add("--out", type=Path, default="build/compare", help="for all results (%(default)s)")
     for option, meaning in (
         ("--mpi", "an MPI to run on host memory"),
         ("--cuda-mpi", "a CUDA-aware MPI to run on device memory"),
@@ -131,19 +136,30 @@ def parse_options() -> argparse.Namespace:
     return options
 
 
+def has_gpu(ferry: str) -> bool:
+    done = subprocess.run([ferry, "doctor", "--json"], capture_output=True, check=False)
+    return done.returncode != 0 or bool(json.loads(done.stdout)["gpus"])
+
+
 def main() -> int:
     options = parse_options()
     options.out.mkdir(parents=True, exist_ok=True)
     comparison = Comparison(options)
     # Exiting by exception stops the job in flight.
     signal.signal(signal.SIGTERM, lambda number, _frame: sys.exit(128 + number))
-    start = time.monotonic()
-    for case in options.cases or CASES:
+    options.has_gpu = bool(options.cases) or has_gpu(options.ferry)
+    if not options.has_gpu:
+        comparison.say("There is no GPU, so only host memory is measured.\n")
+    for case in options.cases or (CASES if options.has_gpu else HOST_CASES):
         comparison.case = case
         CASES[case](comparison)
-    print("".join(f"{name}: {library}. " for name, library in comparison.libraries.items()))
+    comparison.say("".join(f"{name}: {text}. " for name, text in comparison.libraries.items()))
     met, missed = comparison.verdicts["met"], comparison.verdicts["missed"]
-    print(f"{met} met and {missed} missed, in {time.monotonic() - start:.0f} s.")
+    seconds = time.monotonic() - comparison.started
+    comparison.say(f"{met} met and {missed} missed, in {seconds:.0f} s.")
+    (options.out / "report.md").write_text("\n".join([*comparison.lines, ""]), encoding="utf-8")
+    (options.out / "plot.svg").write_text(plot(comparison.curves), encoding="utf-8")
+    print(f"The tables and a plot are in {options.out}.", file=sys.stderr)
     return int(comparison.ferry_failed)
 
 

@@ -50,5 +50,6 @@ def on_host(comparison: Comparison) -> None:
 
 
 def case_fft(comparison: Comparison) -> None:
-    on_gpu(comparison)
+    if comparison.options.has_gpu:
+        on_gpu(comparison)
     on_host(comparison)

@@ -10,6 +10,8 @@ import re
 import shlex
 import signal
 import subprocess
+import sys
+import time
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -26,6 +28,7 @@ THROUGH_HOST = ("env", "FERRY_PATH=host-mailbox")
 
 Report = dict[str, Any]  # what a benchmark prints with --json; empty if it failed
 Row = list[str]
+Curves = dict[str, dict[str, dict[int, float]]]  # times by title, library and size
 
 
 @dataclass(frozen=True)
@@ -86,11 +89,16 @@ class Comparison:
     libraries: dict[str, str] = field(default_factory=dict)
     verdicts: Counter[str] = field(default_factory=Counter)
     ferry_failed: bool = False
+    lines: list[str] = field(default_factory=list)
+    curves: Curves = field(default_factory=dict)
+    started: float = field(default_factory=time.monotonic)
 
     def run(self, name: str, ranks: int, command: Sequence[str], variant: str = "") -> Report:
         stem = re.sub(r"\W+", "-", f"{self.case} {name} {ranks} {variant}".lower()).strip("-")
         log = self.options.out / f"{stem}.log"
         command = [*command, "--json", "--seconds", str(self.options.seconds)]
+        job = f"{self.case}: {name}, {ranks} ranks {variant}"
+        print(f"[{time.monotonic() - self.started:4.0f} s] {job}", file=sys.stderr, flush=True)
         failure = run_logged(command, log, self.options.timeout)
         _command, _, output = log.read_text(errors="replace").replace("\0", "").partition("\n")
         report = find_report(output)
@@ -106,7 +114,23 @@ class Comparison:
             self.libraries[name] = " ".join(report["library"].split())
             if report["gpu"]:
                 self.libraries["GPU"] = report["gpu"]
+            self.add_curves(name, ranks, report)
         return report
+
+    def add_curves(self, name: str, ranks: int, report: Report) -> None:
+        """Of jobs that are repeated, the plot shows the fastest."""
+        for row in report.get("results", []):
+            sharing = " under MPS" if report.get("mps") else ""
+            title = f"{self.case}: {row['operation']}, {ranks} ranks{sharing}"
+            title += f", {report['memory']}" if "memory" in report else ""
+            for label, time_us in ((name, row["time_us"]), ("Limit", row.get("limit_us"))):
+                if time_us and row.get("bytes"):
+                    curve = self.curves.setdefault(title, {}).setdefault(label, {})
+                    curve[row["bytes"]] = min(time_us, curve.get(row["bytes"], time_us))
+
+    def say(self, line: str) -> None:
+        self.lines.append(line)
+        print(line, flush=True)
 
     def ferry(
         self, ranks: int, arguments: Sequence[str], through_host: bool = False, variant: str = ""
@@ -125,12 +149,12 @@ class Comparison:
         return [f"{time_us / limit_us:.2f}", self.verdict(time_us <= factor * limit_us)]
 
     def show(self, title: str, heading: Row, rows: list[Row]) -> None:
-        print(f"### {title}\n")
+        self.say(f"### {title}\n")
         for row in [heading, ["---"] * len(heading), *rows]:
-            print(f"| {' | '.join(row)} |")
-        print("".join(f"\n- {problem}" for problem in self.problems), flush=True)
+            self.say(f"| {' | '.join(row)} |")
+        self.say("".join(f"\n- {problem}" for problem in self.problems))
         if self.problems:
-            print()
+            self.say("")
         self.problems.clear()
 
 

@@ -126,7 +126,7 @@ PARTS = {"one-way": part_one_way, "allreduce": part_allreduce, "halo": part_halo
 
 def case_mpi(comparison: Comparison) -> None:
     if not comparison.options.layer_mpi:
-        print("The mpi case was left out: it needs --layer-mpi.\n")
+        comparison.say("The mpi case was left out: it needs --layer-mpi.\n")
         return
     for part in comparison.options.mpi_parts:
         PARTS[part](comparison)

@@ -43,7 +43,7 @@ def against_peer(comparison: Comparison, ranks: int) -> list[Row]:
 def case_network(comparison: Comparison) -> None:
     options = comparison.options
     if not options.tcp_mpi and not options.cases:
-        print("The network case was left out: name it, or give --tcp-mpi.\n")
+        comparison.say("The network case was left out: name it, or give --tcp-mpi.\n")
         return
     cpus = len(os.sched_getaffinity(0))
     rows = []

@@ -93,7 +93,7 @@ def against_limits(comparison: Comparison) -> None:
 
 def case_nvshmem(comparison: Comparison) -> None:
     if not comparison.options.nvshmem and not comparison.options.cases:
-        print("The nvshmem case was left out: name it, or give --nvshmem.\n")
+        comparison.say("The nvshmem case was left out: name it, or give --nvshmem.\n")
         return
     against_peer(comparison)
     against_limits(comparison)

@@ -1,6 +1,14 @@
 file(GLOB cli_sources CONFIGURE_DEPENDS *.c */*.c)
-add_executable(ferry_cli ${cli_sources} ../src/boot/contact.c ../src/boot/id.c
-                          ../src/boot/launcher.c)
+add_executable(ferry_cli ${cli_sources} ../src/boot/id.c
+                          ../src/boot/launcher.c ../src/standalone/lower_error.c)
 set_target_properties(ferry_cli PROPERTIES OUTPUT_NAME ferry)
 target_include_directories(ferry_cli PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(ferry_cli PRIVATE ferry ferry_checker ferry_lower m)
+
+add_custom_command(
+  OUTPUT ferry.1
+  COMMAND ${PROJECT_SOURCE_DIR}/scripts/manual.sh $<TARGET_FILE:ferry_cli> ferry.1
+  DEPENDS ferry_cli ${PROJECT_SOURCE_DIR}/scripts/manual.sh
+  VERBATIM)
+add_custom_target(ferry_manual ALL DEPENDS ferry.1)
+install(FILES ${CMAKE_CURRENT_BINARY_DIR}/ferry.1 DESTINATION ${CMAKE_INSTALL_MANDIR}/man1)

@@ -7,6 +7,7 @@
 #include "exec.h"
 #include "ferry.h"
 #include "run/run.h"
+#include "settings.h"
 #include "usage.h"
 
 static const struct command {
@@ -19,6 +20,7 @@ static const struct command {
     {"check", check_main, "run a program, and report its communication races"},
     {"doctor", doctor_main, "report what works here, what a program will load, and what to fix"},
     {"bench", bench_main, "check and time an operation, against this machine's limit"},
+    {"settings", settings_main, "list the FERRY_* variables"},
 };
 
 enum {
@@ -29,7 +31,7 @@ static void print_help(FILE *out)
 {
     fprintf(out, "Usage: ferry COMMAND [ARGUMENT...]\n"
                  "\n"
-                 "Collectives and send/receive between ranks, on GPU and host memory.\n"
+                 "Communication between ranks, on GPU and host memory.\n"
                  "\n");
     for (size_t i = 0; i < COMMANDS; i++)
         fprintf(out, "  %-11s %s\n", commands[i].name, commands[i].summary);

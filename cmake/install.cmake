@@ -6,7 +6,10 @@ set_target_properties(ferry_cli PROPERTIES INSTALL_RPATH $ORIGIN/${lib_from_bin}
 install(TARGETS ferry_cli)
 install(TARGETS ferry EXPORT ferry)
 install(DIRECTORY include/ TYPE INCLUDE)
-install(FILES LICENSE TYPE DOC)
+set(documents ${CMAKE_INSTALL_DATAROOTDIR}/doc/ferry)
+install(FILES LICENSE README.md DESTINATION ${documents})
+install(DIRECTORY docs DESTINATION ${documents})
+install(DIRECTORY examples DESTINATION ${documents} PATTERN CMakeLists.txt EXCLUDE)
 
 set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/ferry)
 install(EXPORT ferry NAMESPACE ferry:: FILE ferryConfig.cmake DESTINATION ${package_folder})

@@ -95,7 +95,8 @@ enum {
 enum {
     FERRY_THROUGH_HOST = 1, /* as FERRY_PATH=host-mailbox, for this communicator */
     FERRY_QUEUE_PINNED = 2, /* calls on pinned memory are queued, like those on device memory */
-    FERRY_ONE_MACHINE = 4   /* all ranks are on this machine, so none is looked for elsewhere */
+    FERRY_JOIN_STREAMS = 4, /* a group waits for all the streams of its calls, and holds them all */
+    FERRY_ONE_MACHINE = 8   /* all ranks are on this machine, so none is looked for elsewhere */
 };
 
 /* Start from FERRY_OPTIONS_INIT. A NULL pointer to options means the same. A split or shrunk

@@ -34,6 +34,7 @@ for group; do
     test)
         want pkg-config command -v pkg-config
         want jq command -v jq
+        want git command -v git
         want iproute2 command -v ip
         want python3 command -v python3
         want bsdutils command -v script

@@ -5,6 +5,14 @@ target_include_directories(ferry_lower PUBLIC ${PROJECT_SOURCE_DIR}/include ${CM
 target_link_libraries(ferry_lower PUBLIC Threads::Threads ${CMAKE_DL_LIBS})
 include(device/kernels.cmake)
 
+# NVTX is only headers, which come with the toolkit.
+get_filename_component(toolkit_headers "${FERRY_NVCC}/../../include" ABSOLUTE)
+find_path(FERRY_NVTX nvtx3/nvToolsExt.h HINTS ${toolkit_headers} PATHS /usr/local/cuda/include)
+if(FERRY_NVTX)
+  set_source_files_properties(base/trace.c PROPERTIES COMPILE_DEFINITIONS HAS_NVTX
+                                                      COMPILE_OPTIONS "-isystem;${FERRY_NVTX}")
+endif()
+
 file(GLOB upper_sources CONFIGURE_DEPENDS boot/*.c link/*.c net/*.c comm/*.c coll/*.c wide/*.c
                                           buffers/*.c api/*.c heap/*.c fft/*.c)
 add_library(ferry_upper OBJECT ${upper_sources} base/error.c)

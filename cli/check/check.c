@@ -5,7 +5,6 @@
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -15,8 +14,8 @@
 #include "check/report.h"
 #include "child.h"
 #include "launch.h"
-#include "lower_error.h"
 #include "preload.h"
+#include "standalone/lower_error.h"
 #include "usage.h"
 
 static const char command[] = "ferry check";

@@ -29,10 +29,15 @@ void json_close(struct json *json, char bracket)
     json->has_sibling = true;
 }
 
-void json_null(struct json *json, const char *key)
+void json_verbatim(struct json *json, const char *key, const char *text)
 {
     begin_value(json, key);
-    printf("null");
+    printf("%s", text ? text : "null");
+}
+
+void json_null(struct json *json, const char *key)
+{
+    json_verbatim(json, key, NULL);
 }
 
 void json_bool(struct json *json, const char *key, bool value)

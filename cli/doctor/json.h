@@ -18,6 +18,9 @@ void json_null(struct json *json, const char *key);
 void json_bool(struct json *json, const char *key, bool value);
 void json_number(struct json *json, const char *key, double value);
 
+/* `text` is JSON already, or NULL. */
+void json_verbatim(struct json *json, const char *key, const char *text);
+
 /* Bytes that are not UTF-8 become U+FFFD. */
 void json_string(struct json *json, const char *key, const char *value);
 

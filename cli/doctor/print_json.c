@@ -162,6 +162,25 @@ static void put_program(struct json *json, const struct program_facts *program)
     json_close(json, '}');
 }
 
+static void put_checks(struct json *json, const struct report *report)
+{
+    json_open(json, "checks", '[');
+    for (const struct check_facts *check = report->checks;
+         check < report->checks + report->check_count; check++) {
+        json_open(json, NULL, '{');
+        json_string(json, "name", check->name);
+        json_number(json, "ranks", check->ranks);
+        json_string(json, "outcome", check->outcome);
+        if (check->error[0])
+            json_string(json, "error", check->error);
+        else
+            json_null(json, "error");
+        json_verbatim(json, "bench", check->results);
+        json_close(json, '}');
+    }
+    json_close(json, ']');
+}
+
 static void put_findings(struct json *json, const struct report *report)
 {
     json_open(json, "findings", '[');
@@ -188,6 +207,7 @@ void print_json(const struct report *report)
     put_machine(&json, &report->machine);
     put_settings(&json, report);
     put_program(&json, &report->program);
+    put_checks(&json, report);
     put_findings(&json, report);
     json_close(&json, '}');
 }

@@ -15,6 +15,7 @@ enum {
     REPORT_MAX_PAIRS = 1 + REPORT_MAX_GPUS * (REPORT_MAX_GPUS + 1) / 2,
     REPORT_MAX_SETTINGS = 64,
     REPORT_MAX_LIBRARIES = 64,
+    REPORT_MAX_CHECKS = 16,
     REPORT_MAX_FINDINGS = 256,
     WORD_BYTES = 128,
     SENTENCE_BYTES = 1024,
@@ -101,6 +102,14 @@ struct program_facts {
     struct library_facts libraries[REPORT_MAX_LIBRARIES]; /* in the order of loading */
 };
 
+struct check_facts {
+    const char *name;
+    const char *outcome; /* passed, failed or unavailable */
+    int ranks;
+    char *results; /* the JSON of ferry bench, or NULL */
+    char error[SENTENCE_BYTES];
+};
+
 enum severity {
     SEVERITY_NOTE,
     SEVERITY_WARNING,
@@ -116,13 +125,14 @@ struct finding {
 struct report {
     double timeout_seconds; /* for each probe */
     bool has_bad_setting;
-    int gpu_count, pair_count, setting_count, finding_count;
+    int gpu_count, pair_count, setting_count, check_count, finding_count;
     struct driver_facts driver;
     struct gpu_facts gpus[REPORT_MAX_GPUS];
     struct pair_facts pairs[REPORT_MAX_PAIRS];
     struct machine_facts machine;
     struct setting_facts settings[REPORT_MAX_SETTINGS];
     struct program_facts program;
+    struct check_facts checks[REPORT_MAX_CHECKS];
     struct finding findings[REPORT_MAX_FINDINGS];
 };
 
@@ -145,6 +155,8 @@ void examine_gpus(struct report *report);
 void examine_machine(struct report *report);
 void examine_pairs(struct report *report);
 void examine_program(struct report *report, const char *path);
+/* True if no check failed. */
+bool verify_paths(struct report *report);
 
 void print_text(const struct report *report);
 void print_json(const struct report *report);

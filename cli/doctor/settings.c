@@ -4,7 +4,7 @@
 
 #include "base/settings.h"
 #include "doctor/report.h"
-#include "lower_error.h"
+#include "standalone/lower_error.h"
 
 static void show_CHOICE(struct setting_facts *facts, int64_t choice, const char *choices)
 {

@@ -11,7 +11,7 @@ foreach(family ${mpi_families})
   target_include_directories(${plugin} PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
   # It takes whichever MPI of the family is loaded, which may lack the newer functions.
   target_link_libraries(${plugin} PRIVATE mpi_headers_${family})
-  target_link_options(${plugin} PRIVATE LINKER:-z,lazy)
+  target_link_options(${plugin} PRIVATE LINKER:-z,lazy LINKER:-soname,lib${plugin}.so)
   add_front_end(${plugin})
   add_dependencies(ferry_mpi ${plugin})
 endforeach()

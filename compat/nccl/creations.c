@@ -1,5 +1,6 @@
 #include "creations.h"
 
+#include <dlfcn.h>
 #include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
@@ -99,9 +100,25 @@ static void count_creations(struct batch batch, int change)
     }
 }
 
+/* Without a driver there is no context to pass on. */
+static void use_context(const char *function, void *argument)
+{
+    void *driver = dlopen("libcuda.so.1", RTLD_LAZY | RTLD_NOLOAD);
+    if (!driver)
+        return;
+    ((int (*)(void *))dlsym(driver, function))(argument);
+    dlclose(driver);
+}
+
+struct errand {
+    struct batch batch;
+    void *context; /* the caller's, which need not be the device's primary one */
+};
+
 static void *make_in_background(void *argument)
 {
-    struct batch batch = *(struct batch *)argument;
+    struct batch batch = ((struct errand *)argument)->batch;
+    use_context("cuCtxSetCurrent", ((struct errand *)argument)->context);
     free(argument);
     ncclResult_t result = make_all(batch);
     for (struct creation *each = batch.creations; each < batch.creations + batch.count; each++)
@@ -116,11 +133,13 @@ static void *make_in_background(void *argument)
 
 static ncclResult_t start_in_background(struct batch batch)
 {
-    struct batch *argument = malloc(sizeof *argument);
+    struct errand *argument = calloc(1, sizeof *argument);
     pthread_t thread;
     count_creations(batch, 1);
-    if (argument)
-        *argument = batch;
+    if (argument) {
+        argument->batch = batch;
+        use_context("cuCtxGetCurrent", &argument->context);
+    }
     if (argument && pthread_create(&thread, NULL, make_in_background, argument) == 0) {
         pthread_detach(thread);
         return ncclInProgress;

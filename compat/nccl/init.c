@@ -59,7 +59,7 @@ static struct creation joining(ncclComm_t *comm, int size, const ncclUniqueId *i
     struct creation creation = {
         .result = comm, .rank = rank, .size = size, .options = FERRY_OPTIONS_INIT};
     creation.options.device = device;
-    creation.options.flags = FERRY_QUEUE_PINNED;
+    creation.options.flags = FERRY_QUEUE_PINNED | FERRY_JOIN_STREAMS;
     if (id)
         memcpy(&creation.id, id, sizeof *id);
     return creation;

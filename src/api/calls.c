@@ -1,6 +1,7 @@
 /* The public collectives, send and receive. */
 #include "api/arguments.h"
 #include "api/group.h"
+#include "base/trace.h"
 #include "coll/collective.h"
 #include "wide/wide.h"
 
@@ -26,11 +27,20 @@ ferry_status arguments_submit(const struct arguments *arguments)
 {
     struct request request;
     struct span blocks[2 * FERRY_MAX_JOB_RANKS];
+    const ferry_comm *comm = arguments->comm;
+    bool is_collective = operation_is_collective(arguments->operation);
+    TRACED(operation_traits[arguments->operation].name, comm ? comm->id : 0,
+           comm ? comm->own_rank : 0, arguments->exchange ? 0 : arguments->count,
+           ferry_type_name(arguments->type),
+           !is_collective                             ? "peer"
+           : operation_has_root(arguments->operation) ? "root"
+                                                      : NULL,
+           arguments->root);
     ferry_status status = prepare(arguments, &request, blocks);
     if (group_is_open())
         return group_note(status == FERRY_OK ? group_add_request(&request) : status);
     TRY(status);
-    if (!operation_is_collective(arguments->operation))
+    if (!is_collective)
         return wide_run_messages(&(struct message){.request = &request}, 1, false);
     return request_run_alone(&request);
 }

@@ -1,5 +1,4 @@
 /* The public functions that make, query and end communicators, and their operators. */
-#include <stdlib.h>
 #include <string.h>
 
 #include "api/arguments.h"
@@ -42,9 +41,9 @@ static ferry_status take_pose(const ferry_options *options, struct placement *pl
         return FERRY_OK;
     }
     if (machines > 1 && placement->size > 0)
-        placement->pose = (uint64_t)(placement->rank * machines / placement->size);
+        placement->pose += (uint64_t)(placement->rank * machines / placement->size);
     else if (options->host && options->host[0])
-        placement->pose = secret_derive_text((struct secret){{0}}, options->host).words[0];
+        placement->pose += secret_derive_text((struct secret){{0}}, options->host).words[0];
     else
         return FERRY_OK;
     if (placement->spread == SPREAD_ONE_MACHINE)
@@ -63,7 +62,8 @@ static ferry_status read_options(const ferry_options *given, struct creation *cr
                          given->size);
     if (given)
         memcpy(&options, given, size_min(given->size, sizeof options));
-    if (options.flags & ~(unsigned)(FERRY_THROUGH_HOST | FERRY_QUEUE_PINNED | FERRY_ONE_MACHINE))
+    if (options.flags & ~(unsigned)(FERRY_THROUGH_HOST | FERRY_QUEUE_PINNED | FERRY_JOIN_STREAMS |
+                                    FERRY_ONE_MACHINE))
         return error_set(FERRY_ERR_ARGUMENT, "the options have unknown flags, %#x", options.flags);
     creation->wishes.flags = options.flags;
     TRY(take_pose(&options, &creation->placement));

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "api/arguments.h"
+#include "base/trace.h"
 #include "comm/watchdog.h"
 #include "wide/wide.h"
 
@@ -43,7 +44,7 @@ static ferry_status join(const struct placement *placement, struct gpu *gpu, str
                          struct ancestry ancestry, ferry_comm **comm)
 {
     TRY(comm_create(placement, gpu, wishes, ancestry, &wide_hooks, comm));
-    ferry_status status = (*comm)->wide ? wide_finish_joining(*comm) : FERRY_OK;
+    ferry_status status = (*comm)->wide ? wide_finish_joining(*comm, ferry_allgather) : FERRY_OK;
     if (status == FERRY_OK)
         return FERRY_OK;
     comm_fail(*comm, status);
@@ -126,6 +127,9 @@ static ferry_status shrink(const struct creation *creation, ferry_comm **comm)
 
 static ferry_status create(const struct creation *creation, ferry_comm **comm)
 {
+    static const char *const names[] = {"join", "split", "shrink"};
+    TRY(trace_open(creation->placement.rank));
+    TRACED(names[creation->kind]);
     if (creation->kind == CREATION_SPLIT)
         return split(creation, comm);
     if (creation->kind == CREATION_SHRINK)

@@ -3,6 +3,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "api/joins.h"
+#include "base/trace.h"
 #include "coll/collective.h"
 #include "wide/wide.h"
 
@@ -185,11 +187,14 @@ static ferry_status skip_requests(const struct group *group, ferry_status status
     return status;
 }
 
-static ferry_status start_calls(struct group *group)
+static ferry_status start_calls(struct group *group, struct joins *joins)
 {
     TRY(creations_run(group->creations, group->creation_count));
+    TRY(joins_find(joins, group->requests, group->request_count));
+    TRY(joins_make(joins));
     TRY(run_collectives(group));
-    return run_messages(group);
+    TRY(run_messages(group));
+    return joins_make(joins);
 }
 
 /* A refused argument harms no communicator. Any other failure may have reached the other ranks
@@ -209,7 +214,9 @@ static ferry_status run(struct group *group)
     if (group->status != FERRY_OK)
         return skip_all(group);
     TRY(check_messages(group));
-    ferry_status status = start_calls(group);
+    struct joins joins = {0};
+    ferry_status status = start_calls(group, &joins);
+    free(joins.items);
     return status == FERRY_OK ? FERRY_OK : skip_requests(group, status);
 }
 
@@ -235,6 +242,7 @@ ferry_status ferry_group_end(void)
         return error_set(FERRY_ERR_ARGUMENT, "ferry_group_end: this thread has no open group");
     if (--open_group.depth > 0)
         return FERRY_OK;
+    TRACED("group", .count = open_group.request_count);
     struct group group = open_group;
     open_group = (struct group){0};
     ferry_status status = run(&group);

@@ -38,15 +38,20 @@ enum setting_log {
  * `choices` is the least. */
 #define SETTINGS(X)                                                                                \
     X(path, "FERRY_PATH", CHOICE, "auto", "auto|direct|mailbox|device-mailbox|host-mailbox",       \
-      "How device memory moves. mailbox takes the better of the two mailboxes")                    \
+      "How device memory moves within a machine; mailbox takes the better of the two. If ranks "   \
+      "differ, the most cautious wins. A path that is impossible is an error")                     \
     X(wait, "FERRY_WAIT", CHOICE, "auto", "auto|kernel|host",                                      \
-      "How a stream waits: memory operations if they work, spinning kernels, or a blocked host")   \
+      "How a stream waits: by memory operations if they work, in spinning kernels, or with calls " \
+      "that block the host and cannot be captured")                                                \
     X(mailbox_bytes, "FERRY_MAILBOX_SIZE", BYTES, "32M", "64K",                                    \
-      "The most that a communicator's mailbox for collectives may take")                           \
+      "The most that a communicator's mailbox for collectives may take. Its slots for other "      \
+      "machines, and a GPU heap's queues and lanes, each get the same")                            \
     X(cpu, "FERRY_CPU", CHOICE, "auto", "auto|avx2|baseline",                                      \
       "The widest vector instructions to use")                                                     \
     X(log, "FERRY_LOG", CHOICE, "notice", "quiet|notice|info",                                     \
-      "What goes to standard error: nothing, failures and fallbacks, or each communicator too")    \
+      "What goes to standard error: nothing; failures, fallbacks and long waits; or each "         \
+      "communicator too")                                                                          \
+    X(trace, "FERRY_TRACE", TEXT, "", "", "A file for a timeline of all ranks' calls")             \
     X(init_timeout, "FERRY_INIT_TIMEOUT", DURATION, "120s", "",                                    \
       "How long start-up waits for missing ranks; 0 is for ever")                                  \
     X(warn_after, "FERRY_WARN_AFTER", DURATION, "30s", "",                                         \
@@ -60,11 +65,13 @@ enum setting_log {
     X(machines, "FERRY_MACHINES", COUNT, "0", "",                                                  \
       "All ranks are on this machine, and pose as this many; 0 if they may be anywhere")           \
     X(root, "FERRY_ROOT", TEXT, "", "",                                                            \
-      "Rank 0's machine as host or host:port, for a launcher that does not tell")                  \
+      "Where machines meet, as host, host:port or :port. The host is rank 0's, for a launcher "    \
+      "that does not tell")                                                                        \
     X(mpi_direct_bytes, "FERRY_MPI_DIRECT_SIZE", BYTES, "256K", "16K",                             \
       "From this size on, MPI messages between GPUs of one machine do not visit the host")         \
     X(mpi_order, "FERRY_MPI_ORDER", CHOICE, "default-stream", "default-stream|none",               \
-      "What an MPI call on GPU memory waits for first")                                            \
+      "What an MPI call on GPU memory waits for first. A cudaMemcpy or cudaMemset may be "         \
+      "unfinished on the default stream")                                                          \
     X(rank, "FERRY_RANK", TEXT, "", "", "This process's rank. ferry run sets it")                  \
     X(size, "FERRY_SIZE", TEXT, "", "", "The number of ranks. ferry run sets it")                  \
     X(job, "FERRY_JOB", TEXT, "", "", "The job's secret, any text. ferry run sets it")

@@ -91,16 +91,9 @@ ferry_status id_read(const ferry_id *id, struct secret *secret, struct contact *
     return FERRY_OK;
 }
 
-ferry_status ferry_id_create(ferry_id *id)
+void id_write(struct secret secret, struct contact root, ferry_id *id)
 {
-    if (!id)
-        return error_set(FERRY_ERR_ARGUMENT, "ferry_id_create: id is NULL");
-    struct secret secret;
-    struct contact root;
-    TRY(secret_create(&secret));
-    TRY(contact_of_this_machine(&root));
     struct id_layout layout = lay_out(secret, root);
     memset(id, 0, sizeof *id);
     memcpy(id->bytes, &layout, sizeof layout);
-    return FERRY_OK;
 }

@@ -15,6 +15,7 @@ struct secret {
 ferry_status secret_create(struct secret *secret);
 
 /* `root` is the machine on which the id was made. */
+void id_write(struct secret secret, struct contact root, ferry_id *id);
 ferry_status id_read(const ferry_id *id, struct secret *secret, struct contact *root);
 
 /* Another secret, which tells nothing about `parent`. */

@@ -130,8 +130,12 @@ static ferry_status place_under(const struct launcher *launcher, struct placemen
         return error_set(FERRY_ERR_SETTING, "%s=%d must be less than %s=%d", launcher->rank,
                          placement->rank, launcher->size, placement->size);
     TRY(find_spread(launcher, placement));
-    if (placement->spread != SPREAD_ONE_MACHINE && placement->root_variable)
+    if (placement->spread != SPREAD_ONE_MACHINE && placement->root_variable) {
         TRY(secret_across_machines(launcher, &placement->secret));
+        /* Jobs with different roots may share a machine and all other variables. */
+        placement->pose =
+            secret_derive_text(placement->secret, value_of(placement->root_variable)).words[0];
+    }
     static atomic_uint calls;
     unsigned call = atomic_fetch_add(&calls, 1);
     placement->secret = secret_derive(placement->secret, &call, sizeof call);

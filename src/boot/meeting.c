@@ -152,8 +152,8 @@ static ferry_status distribute(struct meeting *meeting, struct packet *packet)
 
 ferry_status meeting_send_welcome(struct meeting *meeting, int all_ranks)
 {
-    size_t bytes = offsetof(struct roster, machine_of) + (size_t)all_ranks * sizeof(uint16_t);
-    return distribute(meeting, &(struct packet){&meeting->roster, bytes, NO_DESCRIPTOR});
+    return distribute(meeting,
+                      &(struct packet){&meeting->roster, roster_bytes(all_ranks), NO_DESCRIPTOR});
 }
 
 ferry_status meeting_await_welcome(struct meeting *meeting, bool *heard)

@@ -3,7 +3,6 @@
 #include "boot/pmi.h"
 
 #include <poll.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/socket.h>

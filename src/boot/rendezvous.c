@@ -35,7 +35,7 @@ void rendezvous_start(struct rendezvous *rendezvous, const struct placement *pla
         .listener = -1};
 }
 
-uint16_t rendezvous_port(const struct placement *placement, int attempt)
+static uint16_t rendezvous_port(const struct placement *placement, int attempt)
 {
     uint64_t first = placement->root.port;
     if (!first)
@@ -74,22 +74,20 @@ static bool should_be_root(struct rendezvous *rendezvous)
     return bind(rendezvous->election, (struct sockaddr *)&address, length) == 0;
 }
 
-static ferry_status become_root(struct rendezvous *rendezvous)
+static void become_root(struct rendezvous *rendezvous)
 {
-    uint32_t address = htonl(settings()->machines ? INADDR_LOOPBACK : INADDR_ANY);
     while (rendezvous->count)
         hang_up(&rendezvous->lines[--rendezvous->count]);
     rendezvous->is_root = true;
+}
+
+/* Other communicators that are being made may hold all the ports for a while. */
+static void listen_somewhere(struct rendezvous *rendezvous)
+{
+    uint32_t address = htonl(settings()->machines ? INADDR_LOOPBACK : INADDR_ANY);
     for (int attempt = 0; attempt < RENDEZVOUS_PORTS && rendezvous->listener < 0; attempt++)
         rendezvous->listener =
             line_listen(address, rendezvous_port(&rendezvous->placement, attempt));
-    /* All ranks may yet come to this machine. */
-    if (rendezvous->listener >= 0 || rendezvous->placement.spread == SPREAD_UNKNOWN)
-        return FERRY_OK;
-    return error_set(FERRY_ERR_SYSTEM, "could not listen on any of the ports %d to %d: %s",
-                     rendezvous_port(&rendezvous->placement, 0),
-                     rendezvous_port(&rendezvous->placement, RENDEZVOUS_PORTS - 1),
-                     strerror(errno));
 }
 
 /* With no room left, the stranger that has waited longest goes. A machine calls again. */
@@ -178,8 +176,7 @@ static ferry_status complete_roster(struct rendezvous *rendezvous, struct roster
     }
     for (int i = 0; count == size && i < rendezvous->count; i++)
         if (rendezvous->lines[i].report.count)
-            line_send(rendezvous->lines[i].socket, FERRY_OK, roster,
-                      offsetof(struct roster, machine_of) + (size_t)size * sizeof(uint16_t));
+            line_send(rendezvous->lines[i].socket, FERRY_OK, roster, roster_bytes(size));
         else
             hang_up(&rendezvous->lines[i]);
     return FERRY_OK;
@@ -187,6 +184,7 @@ static ferry_status complete_roster(struct rendezvous *rendezvous, struct roster
 
 static ferry_status advance_root(struct rendezvous *rendezvous, struct roster *roster)
 {
+    listen_somewhere(rendezvous);
     TRY(answer_calls(rendezvous));
     for (struct line *line = rendezvous->lines; line < rendezvous->lines + rendezvous->count;
          line++) {
@@ -284,7 +282,7 @@ ferry_status rendezvous_advance(struct rendezvous *rendezvous, const uint16_t *r
     rendezvous->report.count = (uint32_t)count;
     memcpy(rendezvous->report.ranks, ranks, (size_t)count * sizeof *ranks);
     if (!rendezvous->is_root && !rendezvous->lines->is_trusted && should_be_root(rendezvous))
-        TRY(become_root(rendezvous));
+        become_root(rendezvous);
     return rendezvous->is_root ? advance_root(rendezvous, roster)
                                : advance_caller(rendezvous, roster);
 }
@@ -298,6 +296,8 @@ void rendezvous_describe(const struct rendezvous *rendezvous, bool *has_come, st
             has_come[rendezvous->lines[i].report.ranks[j]] = true;
     if (!rendezvous->lines || (!rendezvous->is_root && rendezvous->lines->is_trusted))
         return;
+    if (rendezvous->is_root && rendezvous->listener < 0)
+        text_add(advice, " None of its ports was free.");
     text_add(advice, rendezvous->is_root ? " Other machines must reach this one"
                                          : " The machine where they meet did not answer");
     for (uint32_t i = 0; !rendezvous->is_root && i < root.count; i++)

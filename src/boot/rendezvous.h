@@ -60,8 +60,6 @@ void rendezvous_describe(const struct rendezvous *rendezvous, bool *has_come, st
 /* If `status` is a failure, tells it to the other machines first, with `text`. */
 void rendezvous_close(struct rendezvous *rendezvous, ferry_status status, const char *text);
 
-uint16_t rendezvous_port(const struct placement *placement, int attempt);
-
 /* trade.c. Sends trades[0], and puts the neighbours' cards in those that follow. `pause` is called
  * while waiting, and its failure ends that. */
 ferry_status rendezvous_trade(struct rendezvous *rendezvous, const struct roster *roster,

@@ -1,4 +1,4 @@
-/* Where the machines of a launcher's job meet, and with what secret. */
+/* Where machines meet, and with what secret: from an id, or from the launcher. */
 #include <pthread.h>
 #include <stdbool.h>
 #include <stdlib.h>
@@ -7,12 +7,25 @@
 #include "boot/launcher.h"
 #include "boot/pmi.h"
 
+ferry_status ferry_id_create(ferry_id *id)
+{
+    if (!id)
+        return error_set(FERRY_ERR_ARGUMENT, "ferry_id_create: id is NULL");
+    struct secret secret;
+    struct contact root;
+    TRY(secret_create(&secret));
+    TRY(contact_of_this_machine(&root));
+    id_write(secret, root, id);
+    return FERRY_OK;
+}
+
 static ferry_status share_id(const struct placement *placement, ferry_id *id)
 {
     const char *socket = getenv("PMI_FD");
     if (placement->rank == 0)
         TRY(ferry_id_create(id));
-    if (getenv("PMIX_NAMESPACE"))
+    /* Under Slurm, MPICH's ranks inherit the PMIx variables of its own daemons. */
+    if (getenv("PMIX_NAMESPACE") && (!socket || getenv("OMPI_COMM_WORLD_RANK")))
         return pmix_share(placement->rank, placement->size, id);
     if (socket)
         return pmi_share((int)strtol(socket, NULL, 10), placement->rank, id);

@@ -14,4 +14,9 @@ struct roster {
     uint16_t machine_of[FERRY_MAX_JOB_RANKS];
 };
 
+static inline size_t roster_bytes(int ranks)
+{
+    return offsetof(struct roster, machine_of) + (size_t)ranks * sizeof(uint16_t);
+}
+
 #endif

@@ -7,7 +7,7 @@
 #include <stdbool.h>
 
 #include "base/event.h"
-#include "check/table.h"
+#include "base/table.h"
 
 /* Shared, and copied on writing. NULL is all zeroes. */
 struct clock;

@@ -104,6 +104,13 @@ void comm_free_destroyed(ferry_comm *caller, const struct call_stream *stream);
 /* In a forked child: cuts off the handles in the watchdog's list, and makes them look failed. */
 void comm_disown_all(ferry_comm *comms);
 
+/* NULL while it has not failed. */
+static inline const struct failure *comm_standing_failure(const ferry_comm *comm)
+{
+    uint64_t failed_by = flag_load(&comm->shared->failed_by);
+    return failed_by ? &comm->shared->members[failed_by - 1].failure : NULL;
+}
+
 /* Sets the thread's message to the communicator's failure, and returns it. */
 ferry_status comm_report_failure(const ferry_comm *comm);
 

@@ -13,8 +13,9 @@ ferry_status comm_report_failure(const ferry_comm *comm)
             "rank %d: a forked child cannot use its parent's communicator. Make one in "
             "the child.",
             comm->own_rank);
-    int origin = (int)flag_load(&comm->shared->failed_by) - 1;
-    const struct failure *failure = &comm->shared->members[origin].failure;
+    const struct failure *failure = comm_standing_failure(comm);
+    if (!failure)
+        return FERRY_OK;
     bool is_common = failure->status == FERRY_ERR_MISMATCH || failure->status == FERRY_ERR_PEER ||
                      failure->status == FERRY_ERR_DEADLOCK || failure->status == FERRY_ERR_TIMEOUT;
     if (is_common || failure->rank == comm->own_rank)

@@ -67,8 +67,8 @@ bool release_streams(ferry_comm *comm, int64_t now)
     if (!watch->failed_at)
         watch->failed_at = watch->quiet_since = now;
     if (!watch->halted_at) {
-        uint64_t origin = flag_load(&comm->shared->failed_by) - 1;
-        uint64_t first_void = comm->shared->members[origin].failure.first_void;
+        const struct failure *failure = comm_standing_failure(comm);
+        uint64_t first_void = failure ? failure->first_void : 0;
         if (first_void && !flag_load(halted) && !valid_calls_are_over(comm, first_void, now))
             return false;
         flag_exchange(halted, 1);

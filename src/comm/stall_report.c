@@ -87,18 +87,6 @@ void stall_report_cycle(ferry_comm *comm, const struct chain *cycle, bool in_gro
     comm_fail_with(comm, &details, true);
 }
 
-void stall_spread_cycle(ferry_comm *failed, ferry_comm *comms)
-{
-    const struct failure *failure =
-        &failed->shared->members[flag_load(&failed->shared->failed_by) - 1].failure;
-    for (int i = 0; i < CYCLE_COMMUNICATORS && failure->cycle[i]; i++)
-        for (ferry_comm *comm = comms; comm; comm = comm->watch.next)
-            if (comm->id == failure->cycle[i]) {
-                error_describe("%s", failure->text);
-                comm_fail_with(comm, failure, false);
-            }
-}
-
 static void describe_wait(struct text *text, const struct need *need, const struct stall *stall,
                           int64_t waited)
 {

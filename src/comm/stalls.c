@@ -243,3 +243,14 @@ void stalls_examine(ferry_comm *comms, struct blocked_thread *threads, int64_t n
         comm->watch.has_published = has_chains;
     }
 }
+
+void stall_spread_cycle(ferry_comm *failed, ferry_comm *comms)
+{
+    const struct failure *failure = comm_standing_failure(failed);
+    for (int i = 0; failure && i < CYCLE_COMMUNICATORS && failure->cycle[i]; i++)
+        for (ferry_comm *comm = comms; comm; comm = comm->watch.next)
+            if (comm->id == failure->cycle[i]) {
+                error_describe("%s", failure->text);
+                comm_fail_with(comm, failure, false);
+            }
+}

@@ -7,11 +7,10 @@
 
 #include "base/clock.h"
 #include "base/thread.h"
+#include "base/trace.h"
 
 #define TICK (20 * MILLISECOND)
 #define RELEASE_TICK (200 * MICROSECOND)
-/* A process that exits may be running a call for other ranks, so it gives that a moment. */
-#define EXIT_DRAIN (500 * MILLISECOND)
 /* For all call sites of one look. addr2line takes seconds on a large library, and meanwhile no
  * death is found and no stream released. */
 #define CALL_SITES_TIME (400 * MILLISECOND)
@@ -75,6 +74,8 @@ static void *watch(void *unused)
         if (!watchdog.comms)
             wake = now + 3600 * SECOND;
         pthread_mutex_unlock(&watchdog.lock);
+        if (trace_is_on)
+            trace_flush();
         sleep_until(wake);
     }
     return unused;

@@ -6,6 +6,9 @@
 
 #include "comm/waiter.h"
 
+/* A process that exits may be running a call for other ranks, so it gives that a moment. */
+#define EXIT_DRAIN (500 * MILLISECOND)
+
 ferry_status watchdog_add(ferry_comm *comm);
 void watchdog_remove(ferry_comm *comm);
 
@@ -24,7 +27,7 @@ bool watchdog_all_drained(const struct gpu *gpu);
 void watchdog_note_blocked(struct blocked_thread *blocked, bool is_new, const struct needs *needs);
 void watchdog_note_unblocked(struct blocked_thread *blocked);
 
-/* Its jobs, each in a file of its own. It holds its lock during them. */
+/* Its jobs, each in a file of its own. It holds its lock during them. The reports need none. */
 
 /* liveness.c */
 rank_set liveness_find_gone(ferry_comm *comm);
@@ -37,8 +40,7 @@ bool release_streams(ferry_comm *comm, int64_t now);
 
 /* stalls.c */
 void stalls_examine(ferry_comm *comms, struct blocked_thread *threads, int64_t now);
-
-/* stall_report.c: fails this process's other communicators on the cycle that `failed` failed by. */
+/* Fails this process's other communicators on the cycle that `failed` failed by. */
 void stall_spread_cycle(ferry_comm *failed, ferry_comm *comms);
 
 #endif

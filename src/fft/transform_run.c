@@ -1,5 +1,6 @@
 /* Running a transform: its buffers, and its stages in turn. */
 #include "api/arguments.h"
+#include "base/trace.h"
 #include "ferry_buffers.h"
 #include "fft/transform.h"
 
@@ -220,6 +221,7 @@ ferry_status ferry_fft_run(ferry_fft *fft, ferry_fft_direction direction, const 
                       {(char *)from, to},
                       stream || !fft->gpu ? stream : CU_STREAM_DEFAULT_LEGACY,
                       .site = site};
+    TRACED(direction & FERRY_FFT_INVERSE ? "inverse transform" : "transform");
     struct gpu_visit visit = gpu_enter(fft->gpu);
     ferry_status status = check_and_run(&run);
     gpu_leave(fft->gpu, visit);

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/error.h"
+#include "base/trace.h"
 #include "heap/watch.h"
 
 static ferry_status check_local(const void *buffer, size_t bytes)
@@ -46,6 +47,7 @@ static inline ferry_status move_before(ferry_heap *heap, struct move bytes, cons
 {
     char *remote = NULL;
     size_t count = bytes.strides.count;
+    TRACED(bytes.gets ? "get" : "put", .count = count, .role = "peer", .other = bytes.rank);
     TRY(blocks_reach(heap, bytes.gets ? bytes.from : bytes.to, count, bytes.rank, &remote));
     TRY(check_local(bytes.gets ? bytes.to : bytes.from, count));
     if (recorder && signal)
@@ -107,6 +109,8 @@ static ferry_status move_strided(ferry_heap *heap, char *to, const char *from,
     ptrdiff_t reaches[2] = {0};
     if (!strides)
         return error_set(FERRY_ERR_ARGUMENT, "the strides are NULL");
+    TRACED(puts ? "strided put" : "strided get", .count = strides->count, .role = "peer",
+           .other = rank);
     if (!strides->count || !strides->element_bytes)
         return blocks_reach(heap, NULL, 0, rank, &lowest);
     if (!find_reach(strides, strides->from, &reaches[false]) ||
@@ -233,6 +237,7 @@ static ferry_status update_word(ferry_heap *heap, void *symmetric, const ferry_u
                                 int rank, const ferry_stream *stream)
 {
     char *word = NULL;
+    TRACED("atomic", .role = "peer", .other = rank);
     TRY(reach_word(heap, symmetric, update, rank, &word));
     if (recorder)
         heap_watch_atomic(heap, symmetric, update, rank, stream);

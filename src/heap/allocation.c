@@ -11,6 +11,7 @@
 #include "api/arguments.h"
 #include "base/error.h"
 #include "base/sizes.h"
+#include "base/trace.h"
 #include "heap/watch.h"
 
 #define LEAST_BLOCK ((size_t)16)
@@ -250,6 +251,7 @@ ferry_status ferry_heap_allocate(ferry_heap *heap, size_t bytes, size_t alignmen
         *memory = NULL;
         return FERRY_OK;
     }
+    TRACED("allocate", .count = bytes);
     alignment = size_max(alignment, LEAST_BLOCK);
     TRY(agree(heap, HEAP_ALLOCATE, bytes, alignment, site));
     struct extent on_gpu = {0};
@@ -275,6 +277,7 @@ ferry_status ferry_heap_free(ferry_heap *heap, void *memory)
         return error_set(FERRY_ERR_ARGUMENT, "ferry_heap_free: the heap is NULL");
     if (!memory)
         return FERRY_OK;
+    TRACED("free");
     TRY(blocks_find(heap, memory, &block));
     TRY(agree(heap, HEAP_FREE, block->extent.bytes, block->number, site));
     if (recorder)

@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "base/sizes.h"
-#include "heap/gpu_heap.h"
+#include "heap/heap.h"
 
 #define PIECE_BYTES (512 * KIB)
 
@@ -71,7 +71,7 @@ static void carry_out(struct net *net, const struct packet *packet, char *place)
 
 static void hear(struct service *service, struct net *net, const struct packet *packet)
 {
-    ferry_heap *heap = (ferry_heap *)((char *)service - offsetof(ferry_heap, service));
+    ferry_heap *heap = heap_of_service(service);
     const struct far_request *request = (const struct far_request *)packet->envelope.note;
     pthread_rwlock_rdlock(&heap->lock);
     const struct block *block = blocks_find_numbered(heap, request->block);

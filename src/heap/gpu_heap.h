@@ -61,15 +61,6 @@ struct gpu_heap {
     uint64_t short_meetings[FERRY_MAX_TEAMS];
 };
 
-/* A put or a get that has been checked. A contiguous one has elements of one byte. */
-struct move {
-    char *to;
-    const char *from;
-    ferry_strides strides;
-    int rank;
-    bool gets;
-};
-
 static inline struct ferry_queue *gpu_queue(const struct gpu_heap *own, int from, int to)
 {
     return (void *)(own->queues + FERRY_QUEUE_INDEX(from, to, own->view.size) * own->queue_bytes);

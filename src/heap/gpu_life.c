@@ -267,8 +267,6 @@ void gpu_heap_close(ferry_heap *heap)
     /* The program's kernels may need both threads in order to end. */
     if (alive)
         cu.context_synchronize();
-    if (heap->comm->wide)
-        wide_remove_service(heap->comm, &heap->service);
     flag_store(&own->must_stop, 1);
     if (own->has_server)
         pthread_join(own->server, NULL);
@@ -279,6 +277,9 @@ void gpu_heap_close(ferry_heap *heap)
         destroy_streams(own->lane_streams, FERRY_LANE_SLOTS);
         gpu_lane_close(own);
     }
+    /* Only now have the last answers been written. */
+    if (heap->comm->wide)
+        wide_remove_service(heap->comm, &heap->service);
     if (own->alarms)
         flag_store(&own->alarms[heap->comm->own_rank].is_closed, 1);
     for (int team = 0; team < FERRY_MAX_TEAMS; team++)

@@ -1,6 +1,6 @@
 /* A team's barriers and small reductions, from the host and on streams. */
 #include "api/arguments.h"
-#include "base/sizes.h"
+#include "base/trace.h"
 #include "buffers/errands.h"
 #include "coll/collective.h"
 #include "heap/watch.h"
@@ -99,6 +99,7 @@ static ferry_status meet_on_host(const struct call *call)
 ferry_status ferry_team_barrier(ferry_heap *heap, int team)
 {
     struct call call = {heap, team, .site = arguments_take_site(__builtin_return_address(0))};
+    TRACED("team barrier", .role = "team", .other = team);
     TRY(open_call(&call));
     if (recorder)
         heap_watch_quiet(heap, NULL);
@@ -112,6 +113,7 @@ ferry_status ferry_team_barrier(ferry_heap *heap, int team)
 ferry_status ferry_team_barrier_async(ferry_heap *heap, int team, ferry_stream stream)
 {
     struct call call = {heap, team, .site = arguments_take_site(__builtin_return_address(0))};
+    TRACED("team barrier", .role = "team", .other = team);
     TRY(open_call(&call));
     if (recorder)
         heap_watch_quiet(heap, &stream);
@@ -134,6 +136,7 @@ ferry_status ferry_team_allreduce_async(ferry_heap *heap, int team, const void *
 {
     struct call call = {heap, team, .site = arguments_take_site(__builtin_return_address(0))};
     TRY(open_call(&call));
+    TRACED("team allreduce", .count = count, .role = "team", .other = team);
     if (!fits_short_meeting(count, type, op, call.comm->all_ranks) ||
         !may_be_short(&call, stream)) {
         ferry_set_call_site(call.site);

@@ -81,14 +81,9 @@ static bool forward(ferry_heap *heap, struct net *net, int rank, uint32_t step)
     return true;
 }
 
-static ferry_heap *heap_of(struct service *service)
-{
-    return (ferry_heap *)((char *)service - offsetof(ferry_heap, service));
-}
-
 static bool poll_queues(struct service *service, struct net *net)
 {
-    ferry_heap *heap = heap_of(service);
+    ferry_heap *heap = heap_of_service(service);
     bool has_sent = false;
     for (int rank = 0; rank < heap->comm->all_ranks; rank++)
         for (uint32_t step = 0; step <= STEP_ANSWERS && wide_seat_of(heap->comm, rank) < 0; step++)
@@ -128,7 +123,7 @@ static void take_answers(struct gpu_heap *own, struct ferry_queue *queue,
 
 static void hear(struct service *service, struct net *net, const struct packet *packet)
 {
-    struct gpu_heap *own = heap_of(service)->on_gpu;
+    struct gpu_heap *own = heap_of_service(service)->on_gpu;
     int from = (int)packet->envelope.from;
     (void)net;
     if (packet->envelope.tag.step == STEP_REQUESTS)

@@ -95,10 +95,9 @@ static ferry_status end_job(ferry_heap *heap, int rank, int *exit_status)
 ferry_status ferry_heap_status(ferry_heap *heap, int *exit_status)
 {
     TRY(gpu_heap_check(heap));
-    const struct shared *shared = heap->comm->shared;
-    uint64_t failed_by = flag_load(&shared->failed_by);
-    if (failed_by && shared->members[failed_by - 1].failure.ends_job)
-        return report_ending(&shared->members[failed_by - 1].failure, exit_status);
+    const struct failure *failure = comm_standing_failure(heap->comm);
+    if (failure && failure->ends_job)
+        return report_ending(failure, exit_status);
     for (int rank = 0; rank < heap->comm->all_ranks; rank++)
         if (flag_load(&heap->on_gpu->alarms[rank].fault) == FERRY_FAULT_EXIT)
             return end_job(heap, rank, exit_status);

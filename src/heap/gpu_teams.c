@@ -1,5 +1,4 @@
 /* The teams of a heap in GPU memory. */
-#include <stdlib.h>
 #include <string.h>
 
 #include "api/arguments.h"

@@ -43,6 +43,15 @@ struct ferry_heap {
     size_t chunk_used;
 };
 
+/* A put or a get that has been checked. A contiguous one has elements of one byte. */
+struct move {
+    char *to;
+    const char *from;
+    ferry_strides strides;
+    int rank;
+    bool gets;
+};
+
 /* How long a wait may go on before its next notice. It starts zeroed. */
 struct patience {
     int64_t next_warning;
@@ -51,6 +60,11 @@ struct patience {
 /* Follows FERRY_WARN_AFTER and FERRY_TIMEOUT, for a wait on `words` or else for `rank`. */
 ferry_status patience_check(ferry_comm *comm, struct patience *patience, int64_t waited,
                             const void *words, int rank);
+
+static inline ferry_heap *heap_of_service(struct service *service)
+{
+    return (ferry_heap *)((char *)service - offsetof(ferry_heap, service));
+}
 
 static inline int heap_seat_of(const ferry_comm *comm, int rank)
 {
@@ -111,7 +125,6 @@ void heap_move(void *to, const void *from, size_t bytes);
 void heap_apply(void *word, const ferry_update *update);
 
 /* far.c. The calls have been checked. */
-struct move;
 void far_open(ferry_heap *heap);
 ferry_status far_move(ferry_heap *heap, struct move move);
 ferry_status far_update(ferry_heap *heap, void *word, const ferry_update *update, int rank);

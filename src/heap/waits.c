@@ -8,6 +8,7 @@
 #include "base/error.h"
 #include "base/log.h"
 #include "base/settings.h"
+#include "base/trace.h"
 #include "comm/waiter.h"
 #include "heap/watch.h"
 
@@ -207,6 +208,7 @@ ferry_status ferry_wait(ferry_heap *heap, const ferry_condition *condition, size
     int64_t since = 0;
     size_t count = 0;
     TRY(begin(heap, condition, found, &search));
+    TRACED("wait", .count = condition->count);
     waiter_start(&waiter, false);
     ferry_status status = FERRY_OK;
     ferry_status looked = FERRY_OK;

@@ -73,8 +73,11 @@ void net_free(struct net *net, struct packet *packet)
         packet_give(&net->store, packet);
 }
 
-void wire_has_sent(struct packet *packet)
+/* After a gap, the peer would hold back all later packets. */
+void wire_has_sent(struct packet *packet, bool is_whole)
 {
+    if (!is_whole)
+        wire_has_broken(&packet->net->peers[packet->to]);
     if (packet->pending)
         --*packet->pending;
     net_free(packet->net, packet);
@@ -86,12 +89,13 @@ static void post(struct net *net, int to, struct tag tag, const void *note, stru
     struct peer *peer = &net->peers[to];
     net_watch(net, to, tag.kind < PACKET_AWAITED_KINDS || tag.kind == PACKET_SERVICE);
     if (!peer->end || peer->is_finished) {
-        wire_has_sent(packet);
+        wire_has_sent(packet, true);
         return;
     }
     packet->envelope = (struct envelope){net->token, (uint64_t)net->rank, peer->sent++, tag, {0}};
     if (note)
         memcpy(packet->envelope.note, note, NOTE_BYTES);
+    packet->to = to;
     peer->sent_at = net->now;
     wire_send(peer->end, packet, data, bytes);
 }
@@ -271,6 +275,8 @@ void net_leave(struct net *net, int64_t patience)
             send_word(net, net->known[told++], PACKET_FAREWELL);
         if (!net_progress(net))
             clock_sleep(50 * MICROSECOND);
+        /* Only a heartbeat shows, on every transport, that a peer has gone. */
+        net_tick(net, clock_now());
         net_free(net, net_take_notice(net));
         while (settled < told && (net->peers[net->known[settled]].is_finished ||
                                   !net->peers[net->known[settled]].end))

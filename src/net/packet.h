@@ -47,7 +47,7 @@ struct packet {
     struct net *net;
     struct envelope envelope;
     unsigned *pending; /* of a send */
-    int order;
+    int to, order;
     size_t bytes;
     _Alignas(64) char data[];
 };

@@ -15,10 +15,11 @@
     X(config_read)                                                                                 \
     X(config_modify)                                                                               \
     X(config_release)                                                                              \
-    X(init_version) X(cleanup) X(worker_create) X(worker_destroy) X(worker_query)                  \
-        X(worker_release_address) X(worker_set_am_recv_handler) X(worker_progress)                 \
-            X(worker_get_efd) X(worker_arm) X(ep_create) X(ep_close_nbx) X(am_send_nbx)            \
-                X(am_recv_data_nbx) X(request_free) X(get_version)
+    X(init_version)                                                                                \
+    X(cleanup) X(worker_create) X(worker_destroy) X(worker_query) X(worker_release_address)        \
+        X(worker_set_am_recv_handler) X(worker_progress) X(worker_get_efd) X(worker_arm)           \
+            X(ep_create) X(ep_close_nbx) X(am_send_nbx) X(am_recv_data_nbx) X(request_free)        \
+                X(get_version)
 
 static struct {
 #define FIELD(name) __typeof__(ucp_##name) *name;
@@ -26,6 +27,10 @@ static struct {
     __typeof__(ucs_status_string) *status_string;
     char absence[256];
 } ucp;
+
+enum {
+    FIRST_WITH_PREFIXES = 16
+};
 
 struct wire {
     struct net *net;
@@ -35,16 +40,16 @@ struct wire {
     int events;
 };
 
-/* A user's own variable wins over each of these. */
-static const char *const defaults[][3] = {
-    {"UCX_TLS", "TLS", "^sm,self,cuda,rocm"},
-    {"UCX_WARN_INVALID_CONFIG", "WARN_INVALID_CONFIG", "n"},
+/* A user's own variable wins over each of these. Old releases take TCP's without the prefix. */
+static const char *const defaults[][2] = {
+    {"TLS", "^sm,self,cuda,rocm"},
+    {"WARN_INVALID_CONFIG", "n"},
     /* A blocking connect would outlast FERRY_LINK_TIMEOUT. */
-    {"UCX_TCP_CONN_NB", "CONN_NB", "y"},
+    {"TCP_CONN_NB", "y"},
     /* Over TCP a packet is fastest in one piece, and a rendezvous saves no copy. */
-    {"UCX_TCP_TX_SEG_SIZE", "TX_SEG_SIZE", "260k"},
-    {"UCX_TCP_RX_SEG_SIZE", "RX_SEG_SIZE", "260k"},
-    {"UCX_RNDV_THRESH", "RNDV_THRESH", "257k"}};
+    {"TCP_TX_SEG_SIZE", "260k"},
+    {"TCP_RX_SEG_SIZE", "260k"},
+    {"RNDV_THRESH", "257k"}};
 
 /* UCX takes over these signals as it loads, but they are the program's. */
 static void load(void)
@@ -105,6 +110,21 @@ static ucs_status_t on_message(void *own, const void *header, size_t header_byte
     return UCS_OK;
 }
 
+static void set_default(ucp_config_t *config, const char *name, const char *value)
+{
+    char variable[64];
+    unsigned major = 0, minor = 0, patch = 0;
+    ucp.get_version(&major, &minor, &patch);
+    snprintf(variable, sizeof variable, "UCX_%s", name);
+    if (getenv(variable))
+        return;
+    bool is_for_tcp = strncmp(name, "TCP_", strlen("TCP_")) == 0;
+    if (!is_for_tcp || minor >= FIRST_WITH_PREFIXES)
+        ucp.config_modify(config, name, value);
+    else
+        ucp.config_modify(config, name + strlen("TCP_"), value);
+}
+
 static ferry_status open_context(struct wire *wire, bool is_on_loopback)
 {
     ucp_config_t *config = NULL;
@@ -114,10 +134,9 @@ static ferry_status open_context(struct wire *wire, bool is_on_loopback)
     ucp.get_version(&major, &minor, &patch);
     TRY(check(ucp.config_read(NULL, NULL, &config), "read its settings"));
     for (size_t i = 0; i < sizeof defaults / sizeof *defaults; i++)
-        if (!getenv(defaults[i][0]))
-            ucp.config_modify(config, defaults[i][1], defaults[i][2]);
-    if (is_on_loopback && !getenv("UCX_NET_DEVICES"))
-        ucp.config_modify(config, "NET_DEVICES", "lo");
+        set_default(config, defaults[i][0], defaults[i][1]);
+    if (is_on_loopback)
+        set_default(config, "NET_DEVICES", "lo");
     ucs_status_t status = ucp.init_version(major, minor, &wishes, config, &wire->context);
     ucp.config_release(config);
     return check(status, "start");
@@ -207,12 +226,10 @@ void wire_disconnect(struct wire_end *end)
         ucp.request_free(request);
 }
 
-/* A failure reaches on_failure too. */
 static void after_send(void *request, ucs_status_t status, void *packet)
 {
-    (void)status;
     ucp.request_free(request);
-    wire_has_sent(packet);
+    wire_has_sent(packet, status == UCS_OK);
 }
 
 void wire_send(struct wire_end *end, struct packet *packet, const void *data, size_t bytes)
@@ -222,9 +239,10 @@ void wire_send(struct wire_end *end, struct packet *packet, const void *data, si
                                                   UCP_OP_ATTR_FIELD_MEMORY_TYPE,
                                   .cb.send = after_send,
                                   .user_data = packet};
-    if (!UCS_PTR_IS_PTR(ucp.am_send_nbx((ucp_ep_h)end, 0, &packet->envelope,
-                                        sizeof packet->envelope, data, bytes, &wishes)))
-        wire_has_sent(packet);
+    ucs_status_ptr_t request = ucp.am_send_nbx((ucp_ep_h)end, 0, &packet->envelope,
+                                               sizeof packet->envelope, data, bytes, &wishes);
+    if (!UCS_PTR_IS_PTR(request))
+        wire_has_sent(packet, !request);
 }
 
 bool wire_progress(struct wire *wire)

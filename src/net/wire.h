@@ -31,7 +31,7 @@ int wire_arm(struct wire *wire);
 /* The user defines these. The first gives a packet to fill, or NULL to drop the message. */
 struct packet *wire_is_arriving(struct net *net, const struct envelope *envelope, size_t bytes);
 void wire_has_arrived(struct packet *packet, bool is_whole);
-void wire_has_sent(struct packet *packet);
+void wire_has_sent(struct packet *packet, bool is_whole);
 void wire_has_broken(void *peer);
 
 #endif

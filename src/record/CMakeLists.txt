@@ -1,7 +1,7 @@
 # What `ferry check` preloads.
 file(GLOB record_sources CONFIGURE_DEPENDS *.c)
-add_library(ferry_record SHARED ${record_sources} ../check/table.c ../boot/id.c ../boot/launcher.c
-                                ${PROJECT_SOURCE_DIR}/cli/lower_error.c)
+add_library(ferry_record SHARED ${record_sources} ../boot/id.c ../boot/launcher.c
+                                ${PROJECT_SOURCE_DIR}/src/standalone/lower_error.c)
 target_link_libraries(ferry_record PRIVATE ferry_lower)
 target_link_options(ferry_record PRIVATE LINKER:-z,nodelete LINKER:--exclude-libs,ALL)
 set_target_properties(ferry_record PROPERTIES OUTPUT_NAME ferry-check

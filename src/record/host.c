@@ -8,8 +8,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/table.h"
 #include "base/text.h"
-#include "check/table.h"
 #include "ferry.h"
 #include "record/record.h"
 

@@ -5,8 +5,8 @@
 #include <string.h>
 
 #include "base/call_events.h"
+#include "base/table.h"
 #include "base/text.h"
-#include "check/table.h"
 #include "record/record.h"
 
 struct function {

@@ -7,8 +7,8 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "base/table.h"
 #include "boot/id.h"
-#include "check/table.h"
 #include "record/record.h"
 #include "record/sanitizer.h"
 

@@ -1,6 +1,5 @@
 /* The thread that empties the rings. It never calls CUDA, since kernels wait for it. */
 #include <pthread.h>
-#include <sched.h>
 #include <string.h>
 
 #include "base/clock.h"

@@ -1,16 +1,9 @@
 /* Taking calls across machines. No stage blocks, so one thread can take several ranks together. */
 #include <stdlib.h>
 
-#include "comm/watchdog.h"
 #include "wide/mover.h"
 
 #define SILENCE_AFTER_FAILURE (600 * MILLISECOND)
-
-enum stage {
-    STAGE_PREPARE,
-    STAGE_RUN,
-    STAGE_DONE
-};
 
 static const struct call_stream *stream_of(const struct mover *mover)
 {
@@ -71,7 +64,7 @@ static ferry_status begin(struct mover *mover)
     comm->steps.avoids_copy_engines = false;
     for (size_t i = 0; i < request_count(mover); i++)
         comm->steps.avoids_copy_engines |= request_has_pinned_memory(mover->requests[i]);
-    mover->stage = STAGE_RUN;
+    mover->stage = MOVER_RUN;
     mover->has_all_steps = false;
     return FERRY_OK;
 }
@@ -82,7 +75,7 @@ static ferry_status run_on_stream(struct mover *mover)
     if (!mover_add_steps(mover, &comm->steps))
         return queue_flush(comm, stream_of(mover), false);
     TRY(queue_end(comm, stream_of(mover), false));
-    mover->stage = STAGE_DONE;
+    mover->stage = MOVER_DONE;
     return mover->is_second_part ? join_streams(mover, true) : FERRY_OK;
 }
 
@@ -90,13 +83,11 @@ static ferry_status run_on_stream(struct mover *mover)
 static ferry_status check_hope(struct mover *mover)
 {
     struct wide *wide = mover->wide;
-    const struct shared *shared = wide->comm->shared;
-    uint64_t failed_by = flag_load(&shared->failed_by);
-    if (!failed_by)
+    const struct failure *failure = comm_standing_failure(wide->comm);
+    if (!failure)
         return FERRY_OK;
-    uint64_t first_void = shared->members[failed_by - 1].failure.first_void;
     pthread_mutex_lock(&wide->lock);
-    bool is_void = mover->copy.errands || wide->collectives >= first_void;
+    bool is_void = mover->copy.errands || wide->collectives >= failure->first_void;
     pthread_mutex_unlock(&wide->lock);
     return is_void || flag_load(wide->comm->links.runner.halted) ? comm_failure(wide->comm)
                                                                  : FERRY_OK;
@@ -118,7 +109,7 @@ static ferry_status run_on_thread(struct mover *mover, int64_t now, bool *has_mo
         /* A released flag looks like a raised one. */
         if (flag_load(comm->links.runner.halted))
             return comm_failure(comm);
-        mover->stage = STAGE_DONE;
+        mover->stage = MOVER_DONE;
         return queue_end(comm, NULL, false);
     }
     *has_moved |= courier_stand_in(mover->wide, now);
@@ -128,21 +119,21 @@ static ferry_status run_on_thread(struct mover *mover, int64_t now, bool *has_mo
 static bool advance(struct mover *mover, int64_t now)
 {
     ferry_comm *comm = mover->wide->comm;
-    int stage = mover->stage;
-    bool has_moved = stream_of(mover) && stage == STAGE_RUN;
-    const struct gpu *gpu = stream_of(mover) || (stage == STAGE_PREPARE &&
+    enum mover_stage stage = mover->stage;
+    bool has_moved = stream_of(mover) && stage == MOVER_RUN;
+    const struct gpu *gpu = stream_of(mover) || (stage == MOVER_PREPARE &&
                                                  mappings_retired_bytes(&comm->links.mappings))
                                 ? comm->links.runner.gpu
                                 : NULL;
     struct gpu_visit visit = gpu_enter(gpu);
-    ferry_status status = stage == STAGE_PREPARE ? begin(mover)
+    ferry_status status = stage == MOVER_PREPARE ? begin(mover)
                           : stream_of(mover)     ? run_on_stream(mover)
                                                  : run_on_thread(mover, now, &has_moved);
     if (status != FERRY_OK) {
         mover->status = comm_fail(comm, status);
-        if (mover->stage == STAGE_RUN)
+        if (mover->stage == MOVER_RUN)
             queue_abandon(comm, stream_of(mover), false);
-        mover->stage = STAGE_DONE;
+        mover->stage = MOVER_DONE;
     }
     gpu_leave(gpu, visit);
     return has_moved || mover->stage != stage;
@@ -152,8 +143,8 @@ static bool advance(struct mover *mover, int64_t now)
 static uint64_t progress_of(const struct mover *mover)
 {
     const struct steps *steps = &mover->wide->comm->steps;
-    if (mover->stage != STAGE_RUN)
-        return mover->stage == STAGE_DONE ? UINT64_MAX : 0;
+    if (mover->stage != MOVER_RUN)
+        return mover->stage == MOVER_DONE ? UINT64_MAX : 0;
     if (mover->has_all_steps && steps->done + 1 >= steps->count)
         return UINT64_MAX;
     return mover->phase - (mover->phase && steps->done < steps->count);
@@ -163,11 +154,11 @@ static uint64_t progress_of(const struct mover *mover)
  * other ranks have got through the earlier ones, which are all that it waits for. */
 static bool is_ahead(const struct mover *mover, uint64_t least_progress)
 {
-    return mover->stage == STAGE_RUN && stream_of(mover) && !mover->copy.errands &&
+    return mover->stage == MOVER_RUN && stream_of(mover) && !mover->copy.errands &&
            mover->phase > least_progress;
 }
 
-static void run_part(struct mover *movers, size_t count)
+void movers_run(struct mover *movers, size_t count)
 {
     int64_t moved_at = clock_now();
     for (bool is_done = false; !is_done;) {
@@ -177,23 +168,23 @@ static void run_part(struct mover *movers, size_t count)
             least = size_min(least, progress_of(&movers[i]));
         is_done = true;
         for (struct mover *mover = movers; mover < movers + count; mover++) {
-            if (mover->stage != STAGE_DONE && !is_ahead(mover, least) && advance(mover, now))
+            if (mover->stage != MOVER_DONE && !is_ahead(mover, least) && advance(mover, now))
                 moved_at = now;
-            is_done &= mover->stage == STAGE_DONE;
+            is_done &= mover->stage == MOVER_DONE;
         }
         if (moved_at != now && !is_done)
             courier_rest(movers->wide, now - moved_at);
     }
 }
 
-static struct mover start(struct job *job, struct request *const *requests)
+struct mover mover_start(struct job *job, struct request *const *requests)
 {
     ferry_comm *comm = (*requests)->comm;
     struct mover mover = {.wide = comm->wide, .job = job, .requests = requests};
     comm_begin_call(comm);
     if (!job) {
         mover.status = comm_fail(comm, error_system("allocate memory"));
-        mover.stage = STAGE_DONE;
+        mover.stage = MOVER_DONE;
         return mover;
     }
     mover.copy = *job;
@@ -221,7 +212,7 @@ static void withdraw(struct wide *wide)
     pthread_mutex_unlock(&wide->lock);
 }
 
-static ferry_status finish(struct mover *movers, size_t count)
+ferry_status movers_finish(struct mover *movers, size_t count)
 {
     const struct mover *failed = NULL;
     for (struct mover *mover = movers; mover < movers + count; mover++) {
@@ -246,88 +237,11 @@ ferry_status wide_run_collective(struct request *const *requests, int count)
     if (!movers)
         return comm_fail((*requests)->comm, error_system("allocate memory"));
     for (int i = 0; i < count; i++)
-        movers[i] = start(job_for_collective(requests[i]->comm->wide, requests[i]), requests + i);
-    run_part(movers, (size_t)count);
-    ferry_status status = finish(movers, (size_t)count);
+        movers[i] =
+            mover_start(job_for_collective(requests[i]->comm->wide, requests[i]), requests + i);
+    movers_run(movers, (size_t)count);
+    ferry_status status = movers_finish(movers, (size_t)count);
     if (movers != &alone)
         free(movers);
-    return status;
-}
-
-/* ---- Messages ---- */
-
-/* By communicator, sends first, and otherwise as they were called. */
-static int compare(const void *left, const void *right)
-{
-    const struct request *a = *(struct request *const *)left;
-    const struct request *b = *(struct request *const *)right;
-    if (a->comm != b->comm)
-        return (uintptr_t)a->comm < (uintptr_t)b->comm ? -1 : 1;
-    if (a->signature.operation != b->signature.operation)
-        return a->signature.operation - b->signature.operation;
-    return a < b ? -1 : a > b;
-}
-
-/* Leaves those within a machine in `messages`, with their peers' numbers there. */
-static size_t take_far_ones(struct message *messages, size_t count, struct request **far)
-{
-    size_t taken = 0;
-    for (size_t i = 0; i < count; i++) {
-        struct request *request = messages[i].request;
-        const struct wide *wide = request->comm->wide;
-        if (wide && !wide_is_here(wide, request->peer)) {
-            far[taken++] = request;
-            continue;
-        }
-        request->peer = wide ? wide->seat_of[request->peer] : request->peer;
-        messages[i - taken].request = request;
-    }
-    qsort(far, taken, sizeof(struct request *), compare);
-    return taken;
-}
-
-static ferry_status run_both_kinds(struct message *messages, size_t count, bool in_group,
-                                   struct request **far, struct mover *movers)
-{
-    size_t far_count = take_far_ones(messages, count, far);
-    size_t mover_count = 0;
-    for (size_t first = 0, end = 0; first < far_count; first = end) {
-        while (end < far_count && far[end]->comm == far[first]->comm)
-            end++;
-        movers[mover_count++] =
-            start(job_for_messages(far[first]->comm->wide, far + first, end - first), far + first);
-    }
-    run_part(movers, mover_count);
-    for (size_t i = 0; far_count < count && i < mover_count; i++)
-        if (!movers[i].copy.is_queued)
-            wide_poll(movers[i].wide->comm);
-    ferry_status status =
-        far_count < count ? messages_run(messages, count - far_count, in_group) : FERRY_OK;
-    for (struct mover *mover = movers; mover < movers + mover_count; mover++) {
-        if (status != FERRY_OK)
-            comm_fail_skipped(mover->wide->comm);
-        mover->is_second_part = true;
-        mover->stage = mover->status == FERRY_OK ? STAGE_PREPARE : STAGE_DONE;
-    }
-    run_part(movers, mover_count);
-    TRY(finish(movers, mover_count));
-    return status;
-}
-
-ferry_status wide_run_messages(struct message *messages, size_t count, bool in_group)
-{
-    size_t near = 0;
-    while (near < count && !messages[near].request->comm->wide)
-        near++;
-    if (near == count)
-        return messages_run(messages, count, in_group);
-    messages_block_together(messages, count);
-    struct request **far = malloc(count * sizeof(struct request *));
-    struct mover *movers = malloc(count * sizeof *movers);
-    ferry_status status =
-        far && movers ? run_both_kinds(messages, count, in_group, far, movers)
-                      : comm_fail(messages[near].request->comm, error_system("allocate memory"));
-    free(far);
-    free(movers);
     return status;
 }

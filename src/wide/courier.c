@@ -2,7 +2,6 @@
 #include <poll.h>
 #include <sched.h>
 #include <sys/eventfd.h>
-#include <unistd.h>
 
 #include "base/thread.h"
 #include "net/wire.h"

@@ -59,6 +59,8 @@ static void move_pieces(struct wide *wide)
     struct duty *duty = &wide->duty;
     const struct job *job = duty->job;
     uint64_t pushed = flag_load(&wide_flags(wide)->pushed);
+    if (job->is_alone && !duty->confirmed)
+        pushed = size_min(pushed, (size_t)wide->slots);
     for (struct cursor *at = &duty->sent;
          at->errand < job->count && job->errands[at->errand].sends && at->count < pushed;
          step(wide, at)) {

@@ -4,7 +4,6 @@
 #include <unistd.h>
 
 #include "base/recorder.h"
-#include "base/settings.h"
 #include "comm/watchdog.h"
 #include "net/wire.h"
 #include "wide/state.h"
@@ -12,7 +11,6 @@
 #define MOST_SLOT_BYTES (512 * KIB)
 #define FAILED_FAREWELL SECOND
 #define LONGEST_FAREWELL (10 * SECOND)
-#define EXIT_DRAIN (500 * MILLISECOND)
 
 static pthread_mutex_t wides_lock = PTHREAD_MUTEX_INITIALIZER;
 static struct wide *wides;
@@ -115,7 +113,7 @@ static void leave(ferry_comm *comm)
     courier_stop(wide);
     pthread_mutex_lock(&wide->lock);
     if (wide->net.wire) {
-        losses_spread_failure(wide);
+        duty_advance(wide);
         net_leave(&wide->net,
                   flag_load(&comm->shared->failed_by) ? FAILED_FAREWELL : LONGEST_FAREWELL);
     }
@@ -208,16 +206,19 @@ static void read_cards(struct wide *wide)
     pthread_mutex_unlock(&wide->lock);
 }
 
-ferry_status wide_finish_joining(ferry_comm *comm)
+ferry_status wide_finish_joining(ferry_comm *comm, __typeof__(ferry_allgather) *allgather)
 {
     struct wide *wide = comm->wide;
     struct gpu *gpu = comm->links.runner.gpu;
     size_t own_bytes = 0;
     const void *address = wire_address(wide->net.wire, &own_bytes);
-    uint64_t most_bytes = own_bytes;
+    uint64_t sizes[FERRY_MAX_JOB_RANKS];
+    size_t most_bytes = 0;
     if (recorder)
         recorder->give_up("a communicator that spans machines, or anything after it");
-    TRY(ferry_allreduce(&most_bytes, &most_bytes, 1, FERRY_UINT64, FERRY_MAX, comm, NULL));
+    TRY(allgather(&own_bytes, sizes, 1, FERRY_UINT64, comm, NULL));
+    for (int rank = 0; rank < comm->all_ranks; rank++)
+        most_bytes = size_max(most_bytes, sizes[rank]);
     wide->card_bytes = sizeof(struct card) + size_round_up(most_bytes, sizeof(uint64_t));
     if (!(wide->cards = calloc((size_t)comm->all_ranks, wide->card_bytes)))
         return error_system("allocate memory");
@@ -227,7 +228,7 @@ ferry_status wide_finish_joining(ferry_comm *comm)
                          .process = process_self()};
     memcpy(own + 1, address, own_bytes);
     TRY(contact_of_this_machine(&own->contact));
-    TRY(ferry_allgather(own, wide->cards, wide->card_bytes, FERRY_UINT8, comm, NULL));
+    TRY(allgather(own, wide->cards, wide->card_bytes, FERRY_UINT8, comm, NULL));
     read_cards(wide);
     struct gpu_visit visit = gpu_enter(gpu);
     if (gpu)

@@ -10,28 +10,20 @@
 /* Before a shrink, for the neighbours to be probed and the news to spread. */
 #define SETTLING (100 * MILLISECOND)
 
-static void tell_all(struct wide *wide, enum packet_kind kind, const void *data, size_t bytes)
-{
-    for (int i = 0; i < wide->net.known_count; i++)
-        net_send_copy(&wide->net, wide->net.known[i], (struct tag){.kind = kind}, NULL, data,
-                      bytes);
-}
-
 void losses_spread_failure(struct wide *wide)
 {
-    const ferry_comm *comm = wide->comm;
-    uint64_t failed_by = flag_load(&comm->shared->failed_by);
-    if (!failed_by || wide->has_told_failure)
-        return;
-    const struct failure *failure = &comm->shared->members[failed_by - 1].failure;
-    wide->has_told_failure = true;
-    tell_all(wide, PACKET_FAILURE, failure,
-             offsetof(struct failure, text) + strlen(failure->text) + 1);
+    const struct failure *failure = comm_standing_failure(wide->comm);
+    while (failure && wide->told_failure < wide->net.known_count)
+        net_send_copy(&wide->net, wide->net.known[wide->told_failure++],
+                      (struct tag){.kind = PACKET_FAILURE}, NULL, failure,
+                      offsetof(struct failure, text) + strlen(failure->text) + 1);
 }
 
 static void tell_absentees(struct wide *wide)
 {
-    tell_all(wide, PACKET_ABSENTEES, wide->is_absent, (size_t)wide->comm->all_ranks);
+    for (int i = 0; i < wide->net.known_count; i++)
+        net_send_copy(&wide->net, wide->net.known[i], (struct tag){.kind = PACKET_ABSENTEES}, NULL,
+                      wide->is_absent, (size_t)wide->comm->all_ranks);
 }
 
 void losses_hear(struct wide *wide, const struct packet *packet)

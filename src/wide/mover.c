@@ -25,15 +25,10 @@ static void report_push(const struct mover *mover, uint64_t count, struct steps 
 static struct plan plan_of(const struct mover *mover)
 {
     const struct request *request = *mover->requests;
-    struct plan plan = {.shape = {.traits = &operation_traits[request->signature.operation],
-                                  .rank = request->comm->own_rank,
-                                  .size = request->comm->all_ranks,
-                                  .root = (int)request->signature.root,
-                                  .block_bytes = mover->copy.block_bytes,
-                                  .blocks = request->blocks,
-                                  .exchange = request->exchange},
-                        .send = request->send.place,
+    struct plan plan = {layout_shape(mover->wide, &mover->copy, -1), .send = request->send.place,
                         .recv = request->recv.place};
+    plan.shape.blocks = request->blocks;
+    plan.shape.exchange = request->exchange;
     return plan;
 }
 

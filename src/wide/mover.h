@@ -4,6 +4,12 @@
 
 #include "wide/state.h"
 
+enum mover_stage {
+    MOVER_PREPARE,
+    MOVER_RUN,
+    MOVER_DONE
+};
+
 struct mover {
     struct wide *wide;
     struct job *job, copy; /* the duty may free a queued job before its last steps are added */
@@ -14,12 +20,18 @@ struct mover {
     uint64_t phase;
     struct cursor cursor;
 
-    int stage;
+    enum mover_stage stage;
     bool has_all_steps;
     ferry_status status;
 };
 
 /* Adds the next few steps of the current part. True if they are its last. */
 bool mover_add_steps(struct mover *mover, struct steps *steps);
+
+/* calls.c. A NULL job stands for a lack of memory. The second takes all through their current part,
+ * and the last gives the first failure. */
+struct mover mover_start(struct job *job, struct request *const *requests);
+void movers_run(struct mover *movers, size_t count);
+ferry_status movers_finish(struct mover *movers, size_t count);
 
 #endif

@@ -20,11 +20,6 @@ static void add_line(struct text *text, const struct wide *wide, const struct cl
                           claim->site);
 }
 
-static bool has_failed(const struct wide *wide)
-{
-    return flag_load(&wide->comm->shared->failed_by) != 0;
-}
-
 static void report(struct wide *wide, uint64_t number, const struct claim *own,
                    const struct claim *theirs, const char *their_line)
 {
@@ -52,7 +47,7 @@ static void report(struct wide *wide, uint64_t number, const struct claim *own,
 void objection_among_seats(struct wide *wide, const struct claim *a, const struct claim *b)
 {
     struct text line = {0};
-    if (has_failed(wide))
+    if (comm_standing_failure(wide->comm))
         return;
     add_line(&line, wide, b);
     report(wide, wide->duty.number, a, b, line.chars);
@@ -72,7 +67,7 @@ void objection_raise(struct wide *wide, uint64_t number, const struct claim *own
 void objection_hear(struct wide *wide, const struct packet *packet)
 {
     const struct objection *objection = (const struct objection *)packet->data;
-    if (!has_failed(wide))
+    if (!comm_standing_failure(wide->comm))
         report(wide, packet->envelope.tag.number, &objection->accused,
                (const struct claim *)packet->envelope.note, objection->line);
 }
@@ -83,7 +78,7 @@ void objection_to_block(struct wide *wide, const struct parcel *sent, size_t exp
     const struct claim *claim = &wide->hall->seats[seat].claims[wide->duty.number % 2];
     size_t element = ferry_type_size(claim->signature.type);
     struct text text = {0};
-    if (has_failed(wide))
+    if (comm_standing_failure(wide->comm))
         return;
     text_add(&text,
              "%s #%" PRIu64 " does not match across ranks\n  rank %d: sends count %" PRIu64

@@ -66,6 +66,7 @@ struct errand {
 struct job {
     struct job *next, *previous;
     bool is_queued, is_captured;
+    bool is_alone; /* a send with no other message in its group, so it may wait for its receive */
     struct claim claim;
     size_t block_bytes, cell_bytes;
     size_t count;           /* of errands */
@@ -152,7 +153,8 @@ struct wide {
     struct service *services;
     uint64_t tickets;
 
-    bool has_told_failure, tells_absentees;
+    int told_failure; /* of the known peers */
+    bool tells_absentees;
     bool is_absent[FERRY_MAX_JOB_RANKS], has_left[FERRY_MAX_JOB_RANKS];
     uint64_t shrinks[MAX_SHRINKS];
 
@@ -197,7 +199,7 @@ char *layout_block_out(const struct wide *wide, const struct job *job, uint64_t 
  * run. */
 struct shape layout_shape(const struct wide *wide, const struct job *job, int seat);
 
-/* jobs.c. The first needs no lock. Both give NULL if there is no memory. */
+/* jobs.c. The first two need no lock, and give NULL if there is no memory. */
 struct job *job_for_collective(struct wide *wide, const struct request *request);
 struct job *job_for_messages(struct wide *wide, struct request *const *requests, size_t count);
 void job_hand_over(struct wide *wide, struct job *job);
@@ -247,6 +249,7 @@ void losses_spread_failure(struct wide *wide);
 void losses_hear(struct wide *wide, const struct packet *packet);
 void losses_look(struct wide *wide);
 ferry_status losses_describe(const struct wide *wide, int rank);
+/* Takes the lock. */
 int losses_find_absent(ferry_comm *comm, const bool *is_member);
 
 /* delays.c: the running job, if it does not move. */

@@ -8,7 +8,7 @@
 
 /* For comm_create, and then to finish what that began. */
 extern const struct wide_hooks wide_hooks;
-ferry_status wide_finish_joining(ferry_comm *comm);
+ferry_status wide_finish_joining(ferry_comm *comm, __typeof__(ferry_allgather) *allgather);
 
 int wide_machine_of(const ferry_comm *comm, int rank);
 /* A rank's number among those of this machine, or -1 if it is on another. */

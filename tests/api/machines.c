@@ -103,6 +103,35 @@ static void outlive_first_ranks(struct rank *rank)
     CHECK(value == 1);
 }
 
+static void meet_after_abort(struct rank *rank)
+{
+    if (rank->index % 2 == 0)
+        return;
+    job_await_end(0);
+    job_await_end(2);
+    if (rank->index == 1)
+        CHECK_OK(ferry_comm_abort(rank->comm));
+    sleep_seconds(0.1);
+    job_barrier(rank);
+    if (rank->index == 3)
+        CHECK_ERROR(ferry_recv(&(int){0}, 1, FERRY_INT32, 1, rank->comm, NULL), FERRY_ERR_PEER,
+                    "rank 1 gave up");
+    job_barrier(rank);
+    CHECK(rank_destroy(rank) != FERRY_OK);
+}
+
+static void send_to_late_receiver(struct rank *rank)
+{
+    size_t bytes = 200 * MIB;
+    char *buffer = allocate(bytes);
+    size_t before = proc_bytes("/proc/self/status", "VmRSS:");
+    sleep_seconds(rank->index ? 1 : 0);
+    CHECK(proc_bytes("/proc/self/status", "VmRSS:") < before + 40 * MIB);
+    CHECK_OK(rank->index ? ferry_recv(buffer, bytes, FERRY_UINT8, 0, rank->comm, NULL)
+                         : ferry_send(buffer, bytes, FERRY_UINT8, 1, rank->comm, NULL));
+    free(buffer);
+}
+
 static void come_too_late(struct rank *rank)
 {
     if (rank->index == 3) {
@@ -145,8 +174,8 @@ static void join_without_token(struct rank *rank)
 
 static void share_port(struct rank *rank)
 {
-    ferry_comm *comms[3];
-    ferry_id ids[3];
+    ferry_comm *comms[10]; /* more than there are ports */
+    ferry_id ids[10];
     for (size_t i = 0; i < LENGTH(ids); i++)
         ids[i] = job_share_id(rank);
     CHECK_OK(ferry_group_start());
@@ -292,6 +321,9 @@ void suite_cases(void)
                  (struct job){leave_early, (void *)leaver, .ranks = 3, .machines = 2});
     job_case("left/first-ranks", ON_HOST,
              (struct job){outlive_first_ranks, .ranks = 4, .machines = 2});
+    job_case("left/aborted", ON_HOST, (struct job){meet_after_abort, .ranks = 4, .machines = 2});
+    job_case("late-receiver", ON_HOST,
+             (struct job){send_to_late_receiver, .ranks = 2, .machines = 2});
     job_case("late", ON_HOST,
              (struct job){come_too_late, .ranks = 4, .machines = 2,
                           .environment = "FERRY_TIMEOUT=300ms"});

@@ -9,6 +9,7 @@ import sys
 import tempfile
 import unittest
 from pathlib import Path
+from xml.etree import ElementTree
 
 from support import FERRY, QUICK, SIMULATED, run
 
@@ -35,6 +36,10 @@ class Compare(unittest.TestCase):
         self.assertEqual(done.returncode, 0, done.stdout + done.stderr)
         self.assertEqual(done.stdout.count("### "), 9)
         self.assertIn("The mpi case was left out", done.stdout)
+        self.assertEqual((self.out / "report.md").read_text(encoding="utf-8"), done.stdout)
+        self.assertIn("s] host: Twin, 1 ranks", done.stderr)
+        lines = ElementTree.parse(self.out / "plot.svg").findall(".//{*}polyline")
+        self.assertEqual(len(lines), 3)  # Ferry, its limit and its twin, on host memory
         self.assertRegex(done.stdout, r"\| time-sliced \| 64 B \| [\d.,]+ \| - ")
         self.assertRegex(done.stdout, r"\| 2 \| 64 B( \| [\d.,e+-]+){4} \| 10" + OUTCOME)
         self.assertRegex(done.stdout, r"\| 2 \| alltoall \| 64 KiB( \| [\d.,]+){3}" + OUTCOME)

@@ -15,7 +15,7 @@ foreach(ordered 0 1)
   add_nvcc_program(gpu_races${ordered} ${CMAKE_CURRENT_SOURCE_DIR}/gpu_races.cu -DORDERED=${ordered}
                    -g -lineinfo -lnvshmem_host -lnvshmem_device)
   if(mpi_launcher_openmpi)
-    add_executable(mpi_races${ordered} mpi_races.c ${PROJECT_SOURCE_DIR}/cli/lower_error.c)
+    add_executable(mpi_races${ordered} mpi_races.c ${PROJECT_SOURCE_DIR}/src/standalone/lower_error.c)
     target_compile_definitions(mpi_races${ordered} PRIVATE ORDERED=${ordered})
     target_compile_options(mpi_races${ordered} PRIVATE -g -O0)
     target_link_libraries(mpi_races${ordered} PRIVATE ferry_lower mpi_openmpi)

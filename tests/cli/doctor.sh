@@ -250,4 +250,25 @@ gpu_report() {
     lacks out "problem:"
 }
 
+any_verify() {
+    expect 0 "$ferry" doctor --verify --timeout 60
+    contains err "The report is in ferry-report.json"
+    mv ferry-report.json out
+    holds 'all(.checks[]; .outcome == "passed" or (.outcome == "unavailable" and (.name | test("UCX|transform"))))'
+    holds '.checks[0].bench.results | length == 12 and all(.time_us > 0)'
+    [[ $backend == host ]] ||
+        holds '[.checks[2:5][].bench.path] == ["direct", "device-mailbox", "host-mailbox"] or (.gpus | length > 1)'
+}
+
+host_verify_reports_what_fails() {
+    echo earlier >'a "report"'
+    LD_PRELOAD=$build/tests/bench/libbench_spoil.so ASAN_OPTIONS=verify_asan_link_order=0 \
+        expect 1 "$ferry" doctor --output 'a "report"'
+    mv 'a "report"' out
+    holds '.checks[0].outcome == "failed" and .checks[0].bench == null'
+    finds check-failed "host memory" wrong
+    expect 1 "$ferry" doctor --output no/such/folder
+    contains err "could not write no/such/folder"
+}
+
 run_cases

@@ -89,4 +89,10 @@ if [[ -x $examples/cuda_runtime ]]; then
     }
 fi
 
+# The checker's library once hid a function of Ferry's.
+host_ids_work_under_the_checker() {
+    ASAN_OPTIONS=detect_leaks=0 expect 0 "$ferry" check --calls-only -n 3 "$build/tests/shmem/features"
+    FERRY_MACHINES=2 ASAN_OPTIONS=detect_leaks=0 expect "$(has_ucx && echo 67 || echo 1)" "$ferry" check -n 2 "$build/examples/allreduce"
+}
+
 run_cases

@@ -95,7 +95,7 @@ fi
 
 if command -v mpiexec.mpich >/dev/null; then
     host_mpich() {
-        mpich 0 "$allreduce"
+        PMIX_NAMESPACE=inherited mpich 0 "$allreduce"
         spans_two
     }
 fi
@@ -103,6 +103,14 @@ fi
 host_torchrun_variables() {
     by_hand 0 "RANK=\$0 WORLD_SIZE=4 LOCAL_WORLD_SIZE=2 MASTER_ADDR=10.77.0.1 MASTER_PORT=29500 $allreduce"
     spans_two
+}
+
+host_jobs_with_other_roots_stay_apart() {
+    # shellcheck disable=SC2016
+    FERRY_INIT_TIMEOUT=1 expect 123 xargs -a <(seq 0 1) -P 2 -n 1 bash -c \
+        'RANK=$1 WORLD_SIZE=2 LOCAL_WORLD_SIZE=1 MASTER_ADDR=10.77.0.$(($1 + 1)) MASTER_PORT=29500 "$0"' "$allreduce"
+    contains err "did not join"
+    lacks out correct
 }
 
 host_own_variables() {

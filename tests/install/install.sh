@@ -124,9 +124,9 @@ host_only_the_product_is_installed() {
     same "$(grep -vE '^ferry_|asan' out)" ""
 }
 
-host_subproject_brings_no_tests() {
-    expect 0 cmake -S "$here/consumer" -B consumer -DSUBPROJECT=ON -DFERRY_CUDA=OFF
-    same "$(cd consumer/ferry && echo */)" "CMakeFiles/ cli/ compat/ src/"
+host_exports_are_as_recorded() {
+    expect 0 bash "$here/exports.sh" "$build"
+    diff "$here/exports.txt" out
 }
 
 run_cases

@@ -249,8 +249,41 @@ static void own_rules(struct rank *rank)
     CHECK_NCCL(ncclCommDestroy(comm));
 }
 
+/* Work on either stream comes before both calls, and follows both. */
+static void join_streams(struct rank *rank)
+{
+    ncclComm_t comm = new_comm(rank);
+    cu_module kernels = kernels_load();
+    for (int round = 0; round < 4; round++) {
+        struct buffer values[] = {floats_create(rank, MEMORY_DEVICE, 100, 0),
+                                  floats_create(rank, MEMORY_DEVICE, 100, 0)};
+        int slow = round % 2;
+        kernel_spin(kernels, 0.02, rank->streams[slow]);
+        kernel_add(kernels, values[!slow].data, 100, 1, rank->streams[slow]);
+        CHECK_NCCL(ncclGroupStart());
+        for (int i = 0; i < 2 && round < 2; i++)
+            CHECK_NCCL(ncclAllReduce(values[i].data, values[i].data, 100, ncclFloat, ncclSum, comm,
+                                     rank->streams[i]));
+        if (round >= 2) {
+            CHECK_NCCL(ncclSend(values[!slow].data, 100, ncclFloat, !rank->index, comm,
+                                rank->streams[!slow]));
+            CHECK_NCCL(ncclRecv(values[slow].data, 100, ncclFloat, !rank->index, comm,
+                                rank->streams[slow]));
+        }
+        CHECK_NCCL(ncclGroupEnd());
+        kernel_add(kernels, values[slow].data, 100, 5, rank->streams[!slow]);
+        CHECK_NCCL(settle(rank, comm, ncclSuccess));
+        floats_verify(&values[!slow], round < 2 ? 2 : 1);
+        floats_verify(&values[slow], round < 2 ? 5 : 6);
+        buffer_free(&values[0]);
+        buffer_free(&values[1]);
+    }
+    CHECK_NCCL(ncclCommDestroy(comm));
+}
+
 void suite_cases(void)
 {
+    nccl_case("joined-streams", ON_DEVICES, (struct job){.body = join_streams, .ranks = 2});
     nccl_case("same-as-native/alone", ON_CPUS, (struct job){.body = same_as_native, .ranks = 1});
     nccl_case("same-as-native/three", ON_ALL, (struct job){.body = same_as_native, .ranks = 3});
     nccl_case(

@@ -50,6 +50,29 @@ static void every_init(struct rank *rank)
 }
 
 /* The last rank comes only once the others have returned. */
+/* A call in another context than the communicator's would wait for the late rank. */
+static void init_in_own_context(struct rank *rank)
+{
+    ncclConfig_t config = config_that(false);
+    ncclUniqueId id = share_id(rank);
+    ncclComm_t comm = NULL;
+    cu_context context = NULL;
+    cu_stream stream = NULL;
+    cu_address word = 0;
+    CHECK_CUDA(cu_user.context_create(&context, 0, rank->device));
+    CHECK_CUDA(cu.stream_create(&stream, CU_STREAM_IS_NON_BLOCKING));
+    CHECK_CUDA(cu.allocate(&word, sizeof(int)));
+    CHECK_RESULT(ncclCommInitRankConfig(&comm, 2, id, rank->index, &config), ncclInProgress);
+    CHECK_NCCL(await_state(comm));
+    if (rank->index == 1)
+        job_barrier(rank);
+    CHECK_NCCL(ncclBcast((void *)word, 1, ncclInt, 0, comm, stream));
+    if (rank->index == 0)
+        job_barrier(rank);
+    CHECK_CUDA(cu.stream_synchronize(stream));
+    CHECK_NCCL(ncclCommDestroy(comm));
+}
+
 static void init_without_blocking(struct rank *rank)
 {
     ncclConfig_t config = config_that(false);
@@ -234,7 +257,7 @@ static void revoke_and_split(struct rank *rank)
     buffer_free(&values);
 }
 
-static void name_own_host(int rank)
+__attribute__((unused)) static void name_own_host(int rank)
 {
     environment_set(fact("NCCL_HOSTID=host-%d", rank));
 }
@@ -277,6 +300,8 @@ void suite_cases(void)
     nccl_case("init/forms", ON_ALL, (struct job){.body = every_init, .ranks = 2, .gpus = 2});
     nccl_case("init/no-blocking", ON_ALL,
               (struct job){.body = init_without_blocking, .ranks = 3, .gpus = 2});
+    nccl_case("init/own-context", ON_DEVICES,
+              (struct job){.body = init_in_own_context, .ranks = 2});
     nccl_case(
         "init/nobody-comes", ON_CPUS,
         (struct job){.body = nobody_comes, .ranks = 1, .environment = "FERRY_INIT_TIMEOUT=200ms"});
@@ -295,9 +320,11 @@ void suite_cases(void)
     nccl_case("variables/same-host", ON_DEVICES,
               (struct job){follow_variables, "path direct", .ranks = 2,
                            .environment = "NCCL_DEBUG=INFO NCCL_HOSTID=a NCCL_P2P_DISABLE=0"});
+#ifdef HAS_UCX
     nccl_case("variables/own-hosts", ON_DEVICES,
               (struct job){follow_variables, "path network", .ranks = 2,
                            .environment = "NCCL_DEBUG=INFO", .prepare = name_own_host});
+#endif
     nccl_case("variables/no-p2p", ON_DEVICES,
               (struct job){follow_variables, "path host-mailbox", .ranks = 2, .gpus = 2,
                            .environment = "NCCL_DEBUG=trace",

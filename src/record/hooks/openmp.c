@@ -2,7 +2,6 @@
  * runs it is luck. */
 #include <pthread.h>
 #include <stdatomic.h>
-#include <stdlib.h>
 
 #include "base/sizes.h"
 #include "record/hooks/hooks.h"

@@ -1,4 +1,4 @@
-# A user's project: it takes an installed Ferry, or with -DSUBPROJECT=ON builds its own.
+# A user's project: it takes an installed Ferry.
 cmake_minimum_required(VERSION 3.20)
 project(consumer LANGUAGES C)
 
@@ -10,10 +10,6 @@ if(NVSHMEM)
 endif()
 
 set(repository ${PROJECT_SOURCE_DIR}/../../..)
-if(SUBPROJECT)
-  add_subdirectory(${repository} ferry)
-else()
-  find_package(ferry 0.1 REQUIRED)
-endif()
+find_package(ferry 0.1 REQUIRED)
 add_executable(allreduce ${repository}/examples/allreduce.c)
 target_link_libraries(allreduce PRIVATE ferry::ferry ${CMAKE_DL_LIBS})

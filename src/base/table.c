@@ -1,4 +1,4 @@
-#include "check/table.h"
+#include "base/table.h"
 
 #include <search.h>
 #include <stdio.h>

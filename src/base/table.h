@@ -1,6 +1,6 @@
 /* Records that are found by two numbers. The checker cannot go on without memory, so it ends. */
-#ifndef FERRY_CHECK_TABLE_H
-#define FERRY_CHECK_TABLE_H
+#ifndef FERRY_BASE_TABLE_H
+#define FERRY_BASE_TABLE_H
 
 #include <stddef.h>
 #include <stdint.h>

@@ -1,5 +1,5 @@
 /* Stands in for base/error.c, whose ferry_last_error would hide the one in libferry. */
-#include "lower_error.h"
+#include "standalone/lower_error.h"
 
 #include <errno.h>
 #include <stdarg.h>
