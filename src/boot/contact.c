@@ -43,7 +43,7 @@ static void add_address(struct contact *contact, const struct sockaddr *address)
 static ferry_status split_port(const char *variable, char host[NI_MAXHOST], uint32_t *port)
 {
     static const char padding[] = " \t\r\n\"'";
-    const char *value = getenv(variable) ? getenv(variable) : "";
+    const char *given = getenv(variable), *value = given ? given : "";
     const char *start = value + strspn(value, padding);
     size_t length = strcspn(start, ": \t\r\n\"'");
     char *end = (char *)start + length;

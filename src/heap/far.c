@@ -90,8 +90,9 @@ void far_open(ferry_heap *heap)
 
 /* ---- The caller ---- */
 
-static ferry_status move_run(ferry_heap *heap, struct far_request run, char *local, int rank)
+static ferry_status move_run(ferry_heap *heap, struct far_request run, void *memory, int rank)
 {
+    char *local = memory;
     for (size_t done = 0; done < run.size;) {
         struct far_request requests[PIECES_AT_ONCE];
         struct inquiry inquiries[PIECES_AT_ONCE];

@@ -11,26 +11,20 @@
 #include <string.h>
 #include <ucp/api/ucp.h>
 
-#define FUNCTIONS(X)                                                                               \
-    X(config_read)                                                                                 \
-    X(config_modify)                                                                               \
-    X(config_release)                                                                              \
-    X(init_version)                                                                                \
-    X(cleanup) X(worker_create) X(worker_destroy) X(worker_query) X(worker_release_address)        \
-        X(worker_set_am_recv_handler) X(worker_progress) X(worker_get_efd) X(worker_arm)           \
-            X(ep_create) X(ep_close_nbx) X(am_send_nbx) X(am_recv_data_nbx) X(request_free)        \
-                X(get_version)
+/* clang-format off */
+#define FUNCTIONS(X) \
+    X(get_version) X(config_read) X(config_modify) X(config_release) X(init_version) X(cleanup) \
+    X(worker_create) X(worker_destroy) X(worker_query) X(worker_release_address) \
+    X(worker_set_am_recv_handler) X(worker_progress) X(worker_get_efd) X(worker_arm) \
+    X(ep_create) X(ep_close_nbx) X(am_send_nbx) X(am_recv_data_nbx) X(request_free)
+/* clang-format on */
 
 static struct {
-#define FIELD(name) __typeof__(ucp_##name) *name;
+#define FIELD(name) __typeof__(ucp_##name) *(name);
     FUNCTIONS(FIELD)
     __typeof__(ucs_status_string) *status_string;
     char absence[256];
 } ucp;
-
-enum {
-    FIRST_WITH_PREFIXES = 16
-};
 
 struct wire {
     struct net *net;
@@ -40,7 +34,7 @@ struct wire {
     int events;
 };
 
-/* A user's own variable wins over each of these. Old releases take TCP's without the prefix. */
+/* A user's own variable wins over each of these. */
 static const char *const defaults[][2] = {
     {"TLS", "^sm,self,cuda,rocm"},
     {"WARN_INVALID_CONFIG", "n"},
@@ -113,15 +107,12 @@ static ucs_status_t on_message(void *own, const void *header, size_t header_byte
 static void set_default(ucp_config_t *config, const char *name, const char *value)
 {
     char variable[64];
-    unsigned major = 0, minor = 0, patch = 0;
-    ucp.get_version(&major, &minor, &patch);
     snprintf(variable, sizeof variable, "UCX_%s", name);
     if (getenv(variable))
         return;
-    bool is_for_tcp = strncmp(name, "TCP_", strlen("TCP_")) == 0;
-    if (!is_for_tcp || minor >= FIRST_WITH_PREFIXES)
-        ucp.config_modify(config, name, value);
-    else
+    ucp.config_modify(config, name, value);
+    /* Old releases take TCP's settings without the prefix, and each ignores the other form. */
+    if (strncmp(name, "TCP_", strlen("TCP_")) == 0)
         ucp.config_modify(config, name + strlen("TCP_"), value);
 }
 

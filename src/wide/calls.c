@@ -38,7 +38,7 @@ static ferry_status is_ready(const struct mover *mover, bool *answer)
     *answer =
         (stream_of(mover) || queue_is_drained(comm)) && queue_make_room(comm, stream_of(mover));
     for (size_t i = 0; *answer && !mover->is_second_part && i < request_count(mover); i++)
-        if (mover->requests[i]->follows_stream)
+        if (mover->requests[i] && mover->requests[i]->follows_stream)
             TRY(request_poll_stream(mover->requests[i], answer));
     return *answer ? FERRY_OK : comm_check_context(comm);
 }

@@ -1,6 +1,6 @@
 /* The duty of a group's sends and receives across machines. Their pieces go through the rank's own
- * inputs, the sends' first. A receiver keeps what comes early, so sending never waits for it, and
- * no order of calls in a group can block. A send ends with the receipt that its receive has begun.
+ * inputs, the sends' first. A receiver keeps what comes early, so a group's sending never waits,
+ * and no order of its calls can block. A send ends with the receipt that its receive has begun.
  */
 #include <string.h>
 

@@ -75,16 +75,16 @@ struct job *job_for_messages(struct wide *wide, struct request *const *requests,
 void job_hand_over(struct wide *wide, struct job *job)
 {
     bool has_no_graph = job->is_captured && !flag_load(&wide->comm->queue.graphs);
-    for (struct job *old = has_no_graph ? wide->jobs : NULL, *next = NULL; old; old = next) {
-        next = old->next;
-        if (old->is_captured)
-            job_discard(wide, old);
-    }
     job->next = wide->jobs;
     if (job->next)
         job->next->previous = job;
     wide->jobs = job;
     wide->queued += job->is_queued && !job->is_captured;
+    for (struct job *old = has_no_graph ? job->next : NULL, *next = NULL; old; old = next) {
+        next = old->next;
+        if (old->is_captured)
+            job_discard(wide, old);
+    }
 }
 
 void job_discard(struct wide *wide, struct job *job)
