@@ -121,7 +121,7 @@ class Comparison:
         """Of jobs that are repeated, the plot shows the fastest."""
         for row in report.get("results", []):
             sharing = " under MPS" if report.get("mps") else ""
-            title = f"{self.case}: {row['operation']}, {ranks} ranks{sharing}"
+            title = f"{self.case}: {row.get('operation', 'allreduce')}, {ranks} ranks{sharing}"
             title += f", {report['memory']}" if "memory" in report else ""
             for label, time_us in ((name, row["time_us"]), ("Limit", row.get("limit_us"))):
                 if time_us and row.get("bytes"):

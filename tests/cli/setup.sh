@@ -53,6 +53,8 @@ sim_only_missing_packages_are_installed() {
     mock bin/apt-get "echo \"\$*\" >>$PWD/apt.log"
     mock bin/sudo '"$@"'
     mock bin/jq true
+    mock bin/git true
+    mock bin/ip true
     mock bin/python3 true
     mock bin/script true
     mock bin/c++ true

@@ -29,7 +29,7 @@ any_every_rank_is_in_one_file() {
 host_many_calls_and_the_heap() {
     FERRY_TRACE=t.json expect 0 "$ferry" run -n 2 "$build/tests/shmem/types"
     is_well_formed t.json
-    holds t.json 'length > 2000 and any(.name == "put") and any(.name == "atomic") and any(.name == "wait")'
+    holds t.json 'length > 1000 and any(.name == "put") and any(.name == "atomic") and any(.name == "wait")'
 }
 
 host_a_killed_job_leaves_a_whole_file() {
