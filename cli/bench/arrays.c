@@ -26,7 +26,8 @@ struct whole_transform {
 
 static char *allocate(const struct bench_options *options, size_t bytes)
 {
-    return options->device ? bench_gpu_allocate(bytes + 1) : team_calloc(bytes + 1, 1);
+    size_t at_least_one = bytes ? bytes : 1;
+    return options->device ? bench_gpu_allocate(at_least_one) : team_calloc(at_least_one, 1);
 }
 
 static void release(const struct bench_options *options, char *memory)
@@ -151,8 +152,8 @@ void arrays_run(const struct bench_options *options, const struct array_subject 
     struct bench_result result = {.name = transforms ? "fft" : "reshape",
                                   .bytes = array_bytes(options)};
     bench_report_begin(report);
-    if (options->device)
-        bench_gpu_fill(call.output, 0xff, output_bytes + 1);
+    if (options->device && output_bytes)
+        bench_gpu_fill(call.output, 0xff, output_bytes);
     result.seconds = timing_per_step(&(struct timed){subject->call, NULL, &call}, options->seconds);
     check(subject, &call, &wanted, &result);
     if (subject->with_limits)

@@ -8,6 +8,14 @@
 #include "ferry_buffers.h"
 
 #define HOST_ALIGNMENT (4 * KIB)
+#define GPU_PAGE_BYTES (2 * MIB)
+
+/* Other processes copy from an allocation at full speed only if it is made of whole pages. */
+static size_t in_whole_pages(size_t bytes)
+{
+    bool is_worth_it = bytes > GPU_PAGE_BYTES && bytes <= SIZE_MAX - GPU_PAGE_BYTES;
+    return is_worth_it ? size_pieces(bytes, GPU_PAGE_BYTES) * GPU_PAGE_BYTES : bytes;
+}
 
 int ferry_device_default(void)
 {
@@ -34,7 +42,7 @@ ferry_status ferry_memory_allocate(int device, size_t bytes, void **memory)
                    : error_set(FERRY_ERR_SYSTEM, "could not allocate %zu bytes", bytes);
     cu_address address = 0;
     struct gpu_visit visit = gpu_enter(gpu);
-    cu_result result = cu.allocate(&address, bytes);
+    cu_result result = cu.allocate(&address, in_whole_pages(bytes));
     gpu_leave(gpu, visit);
     TRY_CUDA(result, "allocate GPU memory");
     *memory = (void *)address;

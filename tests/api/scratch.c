@@ -116,12 +116,30 @@ static void free_idle_blocks(struct rank *rank)
     CHECK(read_sim_usage().device_bytes == 0);
 }
 
+static void allocate_whole_pages(struct rank *rank)
+{
+    (void)rank;
+    void *memory = NULL;
+    uint64_t random = 1;
+    for (int round = 0; round < 20; round++) {
+        size_t bytes = 2 * MIB + (round < 2 ? (size_t)round : random_below(&random, 30 * MIB));
+        CHECK_OK(ferry_memory_allocate(FERRY_DEVICE_CURRENT, bytes, &memory));
+        size_t taken = read_sim_usage().device_bytes;
+        CHECK_OK(ferry_memory_free(memory));
+        taken -= read_sim_usage().device_bytes;
+        CHECK(taken % (2 * MIB) == 0 && taken >= bytes && taken < bytes + 2 * MIB);
+    }
+    CHECK(ferry_memory_allocate(FERRY_DEVICE_CURRENT, SIZE_MAX, &memory) != FERRY_OK);
+}
+
 void suite_cases(void)
 {
     struct job job = {.body = use_each_pool, .ranks = 1, .no_comm = true};
     job_case("pools", ON_ALL, job);
     job.body = pin_within_limit;
     job_case("pinned-limit", ON_DEVICES, job);
+    job.body = allocate_whole_pages;
+    job_case("whole-pages", ON_SIM, job);
     job.body = free_idle_blocks;
     job.environment = "SIM_MEMORY=2147483648";
     job_case("idle-limit", ON_SIM, job);
