@@ -17,6 +17,11 @@ int usage_error(const char *command, const char *format, ...)
     return USAGE_FAILED;
 }
 
+int usage_bad_option(const char *command, int option, const char *text)
+{
+    return usage_error(command, option == ':' ? "%s needs a value" : "unknown option '%s'", text);
+}
+
 bool usage_seconds(const char *text, double *seconds)
 {
     char *end = NULL;

@@ -11,6 +11,9 @@ enum {
 /* Prints the complaint under the name `command`, such as "ferry run". Returns the exit status. */
 int usage_error(const char *command, const char *format, ...) __attribute__((format(printf, 2, 3)));
 
+/* The same for what getopt gave: ':' for an option without its value, or '?'. */
+int usage_bad_option(const char *command, int option, const char *text);
+
 /* False unless `text` is a number above 0. */
 bool usage_seconds(const char *text, double *seconds);
 

@@ -68,10 +68,8 @@ static int parse(int argc, char **argv, struct options *options)
         case 'h':
             print_help();
             return 0;
-        case ':':
-            return usage_error(command, "%s needs a value", argv[optind - 1]);
         default:
-            return usage_error(command, "unknown option '%s'", argv[optind - 1]);
+            return usage_bad_option(command, option, argv[optind - 1]);
         }
     }
     options->launch.argv = argv + optind;

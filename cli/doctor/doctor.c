@@ -118,10 +118,8 @@ int doctor_main(int argc, char **argv)
         case 'h':
             print_help();
             return 0;
-        case ':':
-            return usage_error(command, "%s needs a value", argv[optind - 1]);
         default:
-            return usage_error(command, "unknown option '%s'", argv[optind - 1]);
+            return usage_bad_option(command, option, argv[optind - 1]);
         }
     }
     if (optind == argc)

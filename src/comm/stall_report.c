@@ -110,26 +110,35 @@ static void describe_wait(struct text *text, const struct need *need, const stru
     add_hops(text, &stall->chain, 1);
 }
 
+enum overdue stall_judge(ferry_comm *comm, int64_t waited, int64_t *next_warning, int64_t now,
+                         int64_t quiet)
+{
+    if (settings()->timeout && waited >= settings()->timeout)
+        return OVERDUE_FAILS;
+    if (!*next_warning || waited < *next_warning)
+        return OVERDUE_NOT;
+    *next_warning *= 2;
+    /* Most ranks wait for the same one, so the first to notice speaks for all. */
+    int64_t previous = (int64_t)flag_exchange(&comm->shared->warned_at, (uint64_t)now);
+    return now - previous >= settings()->warn_after / 2 + quiet ? OVERDUE_WARNS : OVERDUE_NOT;
+}
+
+void stall_announce(ferry_comm *comm, enum overdue overdue, const char *wait)
+{
+    if (overdue == OVERDUE_FAILS)
+        comm_fail(comm, error_set(FERRY_ERR_TIMEOUT, "%s\n  That is past FERRY_TIMEOUT.", wait));
+    else
+        log_line(SETTING_LOG_NOTICE, "rank %d: %s\n  It goes on waiting%s.", comm->own_rank, wait,
+                 settings()->timeout ? "" : "; FERRY_TIMEOUT would set a deadline");
+}
+
 void stall_report_wait(const struct need *need, struct stall *stall, int64_t now)
 {
-    ferry_comm *comm = need->comm;
     int64_t waited = now - stall->since;
-    bool fails = settings()->timeout && waited >= settings()->timeout;
-    bool warns = stall->next_warning && waited >= stall->next_warning;
-    if (warns) {
-        /* Most ranks wait for the same one, so the first to notice speaks for all. */
-        int64_t previous = (int64_t)flag_exchange(&comm->shared->warned_at, (uint64_t)now);
-        warns = now - previous >= settings()->warn_after / 2;
-        stall->next_warning *= 2;
-    }
-    if (!fails && !warns)
+    enum overdue overdue = stall_judge(need->comm, waited, &stall->next_warning, now, 0);
+    if (overdue == OVERDUE_NOT)
         return;
     struct text text = {0};
     describe_wait(&text, need, stall, waited);
-    if (fails)
-        comm_fail(comm,
-                  error_set(FERRY_ERR_TIMEOUT, "%s\n  That is past FERRY_TIMEOUT.", text.chars));
-    else
-        log_line(SETTING_LOG_NOTICE, "rank %d: %s\n  It goes on waiting%s.", comm->own_rank,
-                 text.chars, settings()->timeout ? "" : "; FERRY_TIMEOUT would set a deadline");
+    stall_announce(need->comm, overdue, text.chars);
 }

@@ -12,4 +12,17 @@ void stall_report_cycle(ferry_comm *comm, const struct chain *cycle, bool in_gro
 /* Warns, or fails the communicator, if the wait has lasted as long as the settings say. */
 void stall_report_wait(const struct need *need, struct stall *stall, int64_t now);
 
+/* Its two steps, which waits for other machines take too. */
+
+enum overdue {
+    OVERDUE_NOT,
+    OVERDUE_WARNS,
+    OVERDUE_FAILS
+};
+
+/* `quiet` adds to the time after another rank's warning in which this one gives none. */
+enum overdue stall_judge(ferry_comm *comm, int64_t waited, int64_t *next_warning, int64_t now,
+                         int64_t quiet);
+void stall_announce(ferry_comm *comm, enum overdue overdue, const char *wait);
+
 #endif

@@ -1,6 +1,6 @@
 /* A running job that does not move: who it waits for, whether they have left, and for how long. */
-#include "base/log.h"
 #include "base/settings.h"
+#include "comm/stalls.h"
 #include "wide/state.h"
 
 /* A rank that only waits for its machine's carrier lets those speak first that know more. */
@@ -74,23 +74,12 @@ static void report_wait(struct wide *wide, rank_set late, int64_t now)
     ferry_comm *comm = wide->comm;
     int64_t waited = now - duty->stalled_since;
     int64_t counted = waited - (late ? 0 : duty->awaited >= 0 ? VAGUE_DELAY / 2 : VAGUE_DELAY);
-    bool fails = settings()->timeout && counted >= settings()->timeout;
-    bool warns = duty->next_warning && counted >= duty->next_warning;
-    if (warns) {
-        int64_t previous = (int64_t)flag_exchange(&comm->shared->warned_at, (uint64_t)now);
-        warns = now - previous >= settings()->warn_after / 2 + VAGUE_DELAY;
-        duty->next_warning *= 2;
-    }
-    if (!fails && !warns)
+    enum overdue overdue = stall_judge(comm, counted, &duty->next_warning, now, VAGUE_DELAY);
+    if (overdue == OVERDUE_NOT)
         return;
     struct text text = {0};
     describe_wait(&text, wide, late, waited);
-    if (fails)
-        comm_fail(comm,
-                  error_set(FERRY_ERR_TIMEOUT, "%s\n  That is past FERRY_TIMEOUT.", text.chars));
-    else
-        log_line(SETTING_LOG_NOTICE, "rank %d: %s\n  It goes on waiting%s.", comm->own_rank,
-                 text.chars, settings()->timeout ? "" : "; FERRY_TIMEOUT would set a deadline");
+    stall_announce(comm, overdue, text.chars);
 }
 
 void delays_look(struct wide *wide, int64_t now)
