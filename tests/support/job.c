@@ -172,8 +172,9 @@ static _Noreturn void run_process(const struct job *job, int first, int count, b
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     CHECK(dup2(log_file, STDERR_FILENO) >= 0);
     int machines = job_machines(job);
+    int process = job->per_process ? first / job->per_process : first;
     if (is_on_host)
-        hosts_enter(job->is_scattered ? first / count % machines : first * machines / job->ranks);
+        hosts_enter(job->is_scattered ? process % machines : first * machines / job->ranks);
     else if (machines > 1)
         environment_set(fact("FERRY_MACHINES=%d", machines));
     int dealt = job->gpus ? job->gpus : 1;
