@@ -90,16 +90,34 @@ static ferry_status split(const struct creation *creation, ferry_comm **comm)
     return join_offspring(creation, placement, is_member, comm);
 }
 
-/* Ranks may see deaths at different moments, so all take the view of the first to get here. */
-static struct secret find_survivors(ferry_comm *parent, bool *is_member)
+static ferry_status refuse_shrink(const ferry_comm *parent)
 {
-    uint64_t *agreed = &parent->shared->survivors[parent->shrinks++];
-    flag_claim(agreed, ranks_below(parent->size) & ~watchdog_find_gone(parent));
-    uint64_t label[] = {CREATION_SHRINK, parent->shrinks, 0};
+    return error_set(FERRY_ERR_LIMIT, "rank %d: a communicator can be shrunk at most %d times",
+                     parent->own_rank, MAX_SHRINKS);
+}
+
+/* Ranks may see deaths at different moments, so all take the view of the first to get here, which
+ * adds it to the parent's list. Ranks that a shrink leaves out may be ahead with another, so each
+ * looks for the first entry that it has not used and that has the same living ranks. */
+static ferry_status find_survivors(ferry_comm *parent, bool *is_member, struct secret *secret)
+{
+    rank_set wanted = 0;
     for (int rank = 0; rank < parent->size; rank++)
-        if ((is_member[rank] = is_member[rank] && flag_load(agreed) & rank_bit(rank)))
-            label[2] |= rank_bit(rank);
-    return secret_derive(parent->secret, label, sizeof label);
+        wanted |= is_member[rank] ? rank_bit(rank) : 0;
+    rank_set view = wanted & ~watchdog_find_gone(parent);
+    for (uint64_t entry = 0; entry < MAX_SHRINKS; entry++) {
+        flag_claim(&parent->shared->survivors[entry], view);
+        rank_set agreed = flag_load(&parent->shared->survivors[entry]);
+        if (parent->has_used_shrink[entry] || (agreed ^ wanted) & ~watchdog_find_gone(parent))
+            continue;
+        parent->has_used_shrink[entry] = true;
+        for (int rank = 0; rank < parent->size; rank++)
+            is_member[rank] = wanted & agreed & rank_bit(rank);
+        uint64_t label[] = {CREATION_SHRINK, entry, wanted & agreed};
+        *secret = secret_derive(parent->secret, label, sizeof label);
+        return FERRY_OK;
+    }
+    return refuse_shrink(parent);
 }
 
 static ferry_status shrink(const struct creation *creation, ferry_comm **comm)
@@ -109,12 +127,14 @@ static ferry_status shrink(const struct creation *creation, ferry_comm **comm)
     if (parent->is_inherited)
         return comm_report_failure(parent);
     if (parent->shrinks == MAX_SHRINKS)
-        return error_set(FERRY_ERR_LIMIT, "rank %d: a communicator can be shrunk at most %d times",
-                         parent->own_rank, MAX_SHRINKS);
+        return refuse_shrink(parent);
     for (int rank = 0; rank < FERRY_MAX_JOB_RANKS; rank++)
         is_member[rank] = !creation->is_excluded[rank];
-    struct placement placement = {
-        .secret = (parent->wide ? wide_find_survivors : find_survivors)(parent, is_member)};
+    struct placement placement = {0};
+    if (parent->wide)
+        placement.secret = wide_find_survivors(parent, is_member);
+    else
+        TRY(find_survivors(parent, is_member, &placement.secret));
     for (int rank = 0; rank < parent->all_ranks; rank++) {
         placement.size += is_member[rank];
         placement.rank += is_member[rank] && rank < parent->own_rank;

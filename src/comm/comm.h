@@ -72,7 +72,9 @@ struct ferry_comm {
 
     struct scale *scales;
     int scale_count;
-    unsigned shrinks, plans;
+    unsigned plans;
+    unsigned shrinks;                  /* across machines */
+    bool has_used_shrink[MAX_SHRINKS]; /* on one machine: of the shared `survivors` */
     uint64_t occasions; /* splits and the heaps' collective calls, which all ranks count alike */
     uint64_t aborts;    /* calls of ferry_comm_abort */
 

@@ -133,7 +133,7 @@ struct shared {
     uint64_t reporter;                        /* claimed by the rank that describes a mismatch */
     uint64_t warned_at;
     uint64_t late_gpu_noticed, loans_noticed;
-    uint64_t survivors[MAX_SHRINKS]; /* claimed by the first rank into each shrink */
+    uint64_t survivors[MAX_SHRINKS]; /* the members of each shrink, from the first of them */
     /* Exchanged for a collective's number by ranks that could run it: the first does. */
     alignas(FLAG_SPACING) uint64_t executors[COLLECTIVE_RECORDS];
     struct member members[];

@@ -4,6 +4,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "support/random.h"
 #include "support/trial.h"
 
 enum {
@@ -133,12 +134,27 @@ static void split(struct rank *rank)
     check_works(rank, child);
 }
 
+/* Each shrink leaves out other ranks, which neither call it nor wait for it. */
 static void shrink_by_choice(struct rank *rank)
 {
-    ferry_comm *rest = NULL;
-    if (rank->index != 1) {
-        CHECK_OK(ferry_comm_shrink(rank->comm, (int[]){1}, 1, &rest));
-        check_shape(rest, rank->index - (rank->index > 1), rank->size - 1);
+    uint64_t state = 7;
+    for (int round = 0; round < 24; round++) {
+        int excluded[FERRY_MAX_RANKS];
+        int count = 0;
+        int own = rank->index;
+        bool stays = true;
+        for (int other = 0; other < rank->size; other++)
+            if (random_one_in(&state, 3)) {
+                excluded[count++] = other;
+                own -= other < rank->index;
+                stays &= other != rank->index;
+            }
+        if (!stays)
+            continue;
+        ferry_comm *rest = NULL;
+        check_describe("shrink %d", round);
+        CHECK_OK(ferry_comm_shrink(rank->comm, excluded, count, &rest));
+        check_shape(rest, own, rank->size - count);
         check_works(rank, rest);
         CHECK_OK(ferry_comm_destroy(rest));
     }
