@@ -95,8 +95,9 @@ enum {
 enum {
     FERRY_THROUGH_HOST = 1, /* as FERRY_PATH=host-mailbox, for this communicator */
     FERRY_QUEUE_PINNED = 2, /* calls on pinned memory are queued, like those on device memory */
-    FERRY_JOIN_STREAMS = 4, /* a group waits for all the streams of its calls, and holds them all */
-    FERRY_ONE_MACHINE = 8   /* all ranks are on this machine, so none is looked for elsewhere */
+    FERRY_JOIN_STREAMS =
+        4, /* a group waits for all its streams on this communicator, and holds them */
+    FERRY_ONE_MACHINE = 8 /* all ranks are on this machine, so none is looked for elsewhere */
 };
 
 /* Start from FERRY_OPTIONS_INIT. A NULL pointer to options means the same. A split or shrunk
@@ -277,7 +278,8 @@ FERRY_API ferry_status ferry_recv(void *buffer, size_t count, ferry_type type, i
 
 /* ---- Groups ----
  * Calls between these two are collected, and start at the outermost end: first the collectives, in
- * order, then all sends and receives, which progress independently. Groups belong to a thread,
+ * order, then all sends and receives, which progress independently (up to 16 for a peer and
+ * direction: see the limits in settings.md). Groups belong to a thread,
  * nest, and may span communicators and streams. No call of a group may read what another writes.
  * If a call in it was refused, the end starts none of them and returns that error. After any error
  * but FERRY_ERR_ARGUMENT, every communicator with a call that was not started has failed too. */

@@ -19,7 +19,7 @@ static ferry_status prepare(struct creation *creation)
     if (creation->kind != CREATION_GROW)
         return FERRY_OK;
     ferry_set_call_site(creation->site);
-    return ferry_allreduce(&creation->id, &creation->id, sizeof creation->id, FERRY_UINT8,
+    return ferry_allreduce(creation->ids, creation->ids, sizeof creation->ids, FERRY_UINT8,
                            FERRY_BOR, creation->parent->comm, NULL);
 }
 
@@ -34,8 +34,9 @@ static ferry_status make(struct creation *creation)
                                 creation->color, creation->key, &creation->made);
     }
     creation->options.host = creation->host[0] ? creation->host : NULL;
-    return ferry_comm_init_rank(&creation->id, creation->rank, creation->size, &creation->options,
-                                &creation->made);
+    bool is_passed = memcmp(&creation->ids[ID_PASSED], &(ferry_id){{0}}, sizeof(ferry_id)) != 0;
+    return ferry_comm_init_rank(&creation->ids[is_passed ? ID_PASSED : ID_KEPT], creation->rank,
+                                creation->size, &creation->options, &creation->made);
 }
 
 static ferry_status side_by_side(struct batch batch, ferry_status (*step)(struct creation *))
@@ -57,6 +58,10 @@ static ncclResult_t make_all(struct batch batch)
          each++)
         if (each->made) {
             each->child->comm = each->made;
+            /* Programs ask the parent whether a shrink has succeeded. */
+            if (each->kind == CREATION_SHRINK && each->parent->has_reported &&
+                ferry_comm_status(each->parent->comm) != FERRY_OK)
+                each->parent->is_replaced = true;
             environment_log(DEBUG_INFO, "comm %p: rank %d of %d, device %d, path %s",
                             (void *)each->child, ferry_comm_rank(each->made),
                             ferry_comm_size(each->made), ferry_comm_device(each->made),
@@ -121,11 +126,12 @@ static void *make_in_background(void *argument)
     use_context("cuCtxSetCurrent", ((struct errand *)argument)->context);
     free(argument);
     ncclResult_t result = make_all(batch);
-    for (struct creation *each = batch.creations; each < batch.creations + batch.count; each++)
-        if (result != ncclSuccess && each->child) {
-            each->child->failure = result;
-            each->child->complaint = strdup(latest_failure());
-        }
+    for (struct creation *each = batch.creations; each < batch.creations + batch.count; each++) {
+        if (each->child)
+            handle_note_outcome(each->child, result);
+        if (each->parent && !each->parent->is_blocking)
+            handle_note_outcome(each->parent, result);
+    }
     count_creations(batch, -1);
     let_go(batch, false);
     return NULL;

@@ -12,6 +12,12 @@ enum creation_kind {
     CREATION_SHRINK
 };
 
+enum {
+    ID_PASSED,
+    ID_KEPT, /* by the parent, from ncclCommGetUniqueId */
+    ID_SOURCES
+};
+
 /* It holds both handles. */
 struct creation {
     enum creation_kind kind;
@@ -20,7 +26,7 @@ struct creation {
     bool blocks;
     const void *site;
 
-    ferry_id id;
+    ferry_id ids[ID_SOURCES]; /* zeros where there is none */
     int rank, size;
     ferry_options options;
     char host[256];

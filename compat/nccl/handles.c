@@ -1,7 +1,9 @@
 #include "handles.h"
 
+#include <pthread.h>
 #include <stdint.h>
 #include <stdlib.h>
+#include <string.h>
 
 enum {
     HANDLES = 2048, /* twice what Ferry allows */
@@ -10,6 +12,8 @@ enum {
 
 /* Taken in turn and never freed, so that a stale or wild handle is refused rather than followed. */
 static struct ncclComm handles[HANDLES];
+/* A watchdog of the program's may read a complaint while the next creation replaces it. */
+static pthread_mutex_t complaints = PTHREAD_MUTEX_INITIALIZER;
 
 ncclResult_t handle_open(bool is_blocking, ncclComm_t *handle)
 {
@@ -19,7 +23,9 @@ ncclResult_t handle_open(bool is_blocking, ncclComm_t *handle)
         if (!atomic_compare_exchange_strong(&slot->holds, &(int){0}, 1))
             continue;
         slot->is_finalized = slot->is_revoked = slot->is_suspended = slot->has_reported = false;
+        slot->is_replaced = false;
         slot->is_blocking = is_blocking;
+        slot->next_id = (ferry_id){{0}};
         slot->failure = ncclSuccess;
         slot->is_closed = false;
         *handle = slot;
@@ -103,21 +109,37 @@ void handle_interrupt(ncclComm_t handle)
         ferry_comm_abort(handle->comm);
 }
 
+void handle_note_outcome(ncclComm_t handle, ncclResult_t result)
+{
+    pthread_mutex_lock(&complaints);
+    free(handle->complaint);
+    handle->complaint = result == ncclSuccess ? NULL : strdup(latest_failure());
+    handle->failure = result;
+    pthread_mutex_unlock(&complaints);
+}
+
+static ncclResult_t recall_outcome(ncclComm_t handle)
+{
+    pthread_mutex_lock(&complaints);
+    ncclResult_t result = handle->failure;
+    if (result != ncclSuccess)
+        describe_failure(result, "%s", handle->complaint ? handle->complaint : "");
+    pthread_mutex_unlock(&complaints);
+    return result;
+}
+
 ncclResult_t handle_state(ncclComm_t handle)
 {
     if (handle->creations)
         return ncclInProgress;
-    if (handle->failure != ncclSuccess) {
-        handle->has_reported = true;
-        return fail(handle->failure, "%s", handle->complaint ? handle->complaint : "");
-    }
+    TRY(recall_outcome(handle));
     if (!handle->comm)
         return ncclInProgress;
     /* Asked first, since a stream that a failure releases looks finished too. */
     bool is_ending =
         (handle->is_finalized || handle->is_revoked) && !ferry_comm_is_idle(handle->comm);
     ferry_status status = ferry_comm_status(handle->comm);
-    if (status == FERRY_OK || handle->is_revoked)
+    if (status == FERRY_OK || handle->is_revoked || handle->is_replaced)
         return is_ending ? ncclInProgress : ncclSuccess;
     handle->has_reported = true;
     return translate(status);

@@ -13,10 +13,12 @@ struct ncclComm {
     atomic_bool is_closed; /* destroyed or aborted */
     atomic_bool is_finalized, is_revoked, is_suspended;
     atomic_bool has_reported; /* the program knows of its failure */
+    atomic_bool is_replaced;  /* by a shrink that followed such a failure */
     bool is_blocking;
+    ferry_id next_id;           /* for ncclCommGrow, or zeros */
     _Atomic(ferry_comm *) comm; /* NULL until it is made */
-    /* Of a creation that did not block. Written before `creations` falls. */
-    ncclResult_t failure;
+    /* Of the latest creation, of it or from it, if that did not block. */
+    _Atomic(ncclResult_t) failure;
     char *complaint;
 };
 
@@ -39,6 +41,10 @@ void handle_close(ncclComm_t handle);
 
 /* Ends this rank's unfinished calls. With none it does nothing, so other ranks finish theirs. */
 void handle_interrupt(ncclComm_t handle);
+
+/* Keeps the result of a creation, with the thread's latest message. Comes before `creations` falls.
+ */
+void handle_note_outcome(ncclComm_t handle, ncclResult_t result);
 
 /* What ncclCommGetAsyncError gives. */
 ncclResult_t handle_state(ncclComm_t handle);

@@ -35,7 +35,8 @@ static ncclResult_t open_child(struct creation *creation, const ncclConfig_t *co
     TRY(environment_apply(&creation->options, &is_blocking));
     if (creation->options.host)
         snprintf(creation->host, sizeof creation->host, "%s", creation->options.host);
-    creation->blocks = creation->parent ? creation->parent->is_blocking : is_blocking;
+    bool follows_parent = creation->kind == CREATION_SPLIT || creation->kind == CREATION_SHRINK;
+    creation->blocks = follows_parent ? creation->parent->is_blocking : is_blocking;
     if (creation->kind == CREATION_SPLIT && creation->color == NCCL_SPLIT_NOCOLOR)
         return ncclSuccess;
     TRY(handle_open(is_blocking, &creation->child));
@@ -61,7 +62,7 @@ static struct creation joining(ncclComm_t *comm, int size, const ncclUniqueId *i
     creation.options.device = device;
     creation.options.flags = FERRY_QUEUE_PINNED | FERRY_JOIN_STREAMS;
     if (id)
-        memcpy(&creation.id, id, sizeof *id);
+        memcpy(&creation.ids[ID_PASSED], id, sizeof *id);
     return creation;
 }
 
@@ -166,11 +167,15 @@ DEFINE(ncclResult_t, ncclCommShrink, ncclComm_t parent, int *excluded, int exclu
 DEFINE(ncclResult_t, ncclCommGetUniqueId, ncclComm_t comm, ncclUniqueId *id)
 {
     TRY(handle_hold_ready(comm, CALLED));
+    ncclResult_t result = pncclGetUniqueId(id);
+    if (result == ncclSuccess)
+        memcpy(&comm->next_id, id, sizeof *id);
     handle_release(comm);
-    return pncclGetUniqueId(id);
+    return result;
 }
 
-/* A new rank has no parent. Of the parent's ranks, which keep their numbers, one has the id. */
+/* A new rank has no parent. Of the parent's ranks, which keep their numbers, one has made the id,
+ * and any may pass it. */
 DEFINE(ncclResult_t, ncclCommGrow, ncclComm_t parent, int size, const ncclUniqueId *id, int rank,
        ncclComm_t *comm, ncclConfig_t *config)
 {
@@ -180,6 +185,8 @@ DEFINE(ncclResult_t, ncclCommGrow, ncclComm_t parent, int size, const ncclUnique
     struct creation creation =
         joining(comm, size, id, ferry_comm_rank(parent->comm), ferry_comm_device(parent->comm));
     creation.kind = CREATION_GROW;
+    creation.ids[ID_KEPT] = parent->next_id;
+    parent->next_id = (ferry_id){{0}};
     creation.parent = parent;
     creation.site = __builtin_return_address(0);
     return submit(&creation, config, CALLED);

@@ -78,8 +78,31 @@ static void every_arrival(struct rank *rank)
     run_once(rank, 3 * MIB, MEMORY_POOLED, rank->index, false);
 }
 
+/* A's group sends to B and receives from C, which hears from B only after B has had everything. */
+static void many_to_one_peer(struct rank *rank)
+{
+    int count = *(const int *)rank->job->argument;
+    struct buffer data = floats_create(rank, MEMORY_DEVICE, (size_t)count + 1, (float)rank->index);
+    float *values = (float *)data.data;
+    int before = (rank->index + 2) % 3;
+    int after = (rank->index + 1) % 3;
+    ferry_status status = rank->index == A ? ferry_group_start() : FERRY_OK;
+    for (int i = 0; i < (rank->index == B ? count : 1) && status == FERRY_OK; i++)
+        status = ferry_recv(values + i, 1, FERRY_FLOAT32, before, rank->comm, rank->stream);
+    for (int i = 0; i < (rank->index == A ? count : 1) && status == FERRY_OK; i++)
+        status = ferry_send(values + count, 1, FERRY_FLOAT32, after, rank->comm, rank->stream);
+    status = rank_settle(rank, rank->comm, rank->index == A ? ferry_group_end() : status);
+    CHECK_STATUS(status, count > 16 ? FERRY_ERR_DEADLOCK : FERRY_OK);
+    CHECK_STATUS(rank_destroy(rank), status);
+    buffer_free(&data);
+}
+
 void suite_cases(void)
 {
+    job_case("many/at-the-limit", ON_CPUS, (struct job){many_to_one_peer, &(int){16}, .ranks = 3});
+    job_case(
+        "many/past-the-limit", ON_HOST,
+        (struct job){many_to_one_peer, &(int){17}, .ranks = 3, .environment = "FERRY_GRACE=300ms"});
     struct job job = {.body = every_arrival, .ranks = 3};
     path_cases("eight-queues",
                (struct path_choice){true, PATH_DEFAULT | PATH_HOST_MAILBOX, PATH_DEFAULT},

@@ -49,7 +49,6 @@ static void every_init(struct rank *rank)
     check_and_destroy(rank, comm, 0, 1);
 }
 
-/* The last rank comes only once the others have returned. */
 /* A call in another context than the communicator's would wait for the late rank. */
 static void init_in_own_context(struct rank *rank)
 {
@@ -73,6 +72,7 @@ static void init_in_own_context(struct rank *rank)
     CHECK_NCCL(ncclCommDestroy(comm));
 }
 
+/* The last rank comes only once the others have returned. */
 static void init_without_blocking(struct rank *rank)
 {
     ncclConfig_t config = config_that(false);
@@ -186,6 +186,57 @@ static void split_shrink_and_grow(struct rank *rank)
         ncclCommGrow(smaller, 4, rank->index % 2 ? &id : NULL, smaller ? -1 : 3, &comm, NULL));
     CHECK_NCCL(ncclCommDestroy(smaller));
     check_and_destroy(rank, comm, rank->index, 4);
+}
+
+/* Only the new rank passes the id. It comes once the others have returned, unless they block. */
+static void grow_from_kept_id(struct rank *rank)
+{
+    ncclComm_t world = new_comm(rank);
+    ncclComm_t parent = NULL;
+    bool is_new = rank->index == 2;
+    CHECK_NCCL(ncclCommSplit(world, is_new ? NCCL_SPLIT_NOCOLOR : 0, 0, &parent, NULL));
+    for (int round = 0; round < 4; round++) {
+        bool blocks = round < 2;
+        ncclConfig_t config = config_that(blocks);
+        ncclUniqueId id;
+        ncclComm_t comm = NULL;
+        if (rank->index == round % 2)
+            CHECK_NCCL(ncclCommGetUniqueId(parent, &id));
+        CHECK_NCCL(ncclBcast(&id, sizeof id, ncclChar, round % 2, world, NULL));
+        if (is_new && !blocks)
+            job_barrier(rank);
+        CHECK_RESULT(ncclCommGrow(parent, 3, is_new ? &id : NULL, is_new ? 2 : -1, &comm, &config),
+                     blocks ? ncclSuccess : ncclInProgress);
+        if (!is_new && !blocks)
+            job_barrier(rank);
+        check_and_destroy(rank, comm, rank->index, 3);
+    }
+    CHECK_NCCL(ncclCommDestroy(parent));
+    CHECK_NCCL(ncclCommDestroy(world));
+}
+
+/* A program may ask only the parent how a creation ended. Rank 2 comes to no shrink. */
+static void parent_gives_outcome(struct rank *rank)
+{
+    ncclConfig_t config = config_that(false);
+    ncclComm_t parent = NULL;
+    ncclComm_t child = NULL;
+    CHECK_RESULT(ncclCommInitRankConfig(&parent, 3, share_id(rank), rank->index, &config),
+                 ncclInProgress);
+    CHECK_NCCL(await_state(parent));
+    if (rank->index < 2) {
+        CHECK_RESULT(ncclCommShrink(parent, NULL, 0, &child, NULL, 0), ncclInProgress);
+        CHECK_RESULT(await_state(parent), ncclRemoteError);
+        CHECK_NCCL(ncclCommDestroy(child));
+    }
+    job_barrier(rank);
+    if (rank->index < 2) {
+        CHECK_RESULT(ncclCommShrink(parent, (int[]){2}, 1, &child, NULL, 0), ncclInProgress);
+        CHECK_NCCL(await_state(parent));
+        check_and_destroy(rank, child, rank->index, 2);
+    }
+    job_barrier(rank);
+    CHECK_NCCL(ncclCommDestroy(parent));
 }
 
 struct stuck {
@@ -310,6 +361,10 @@ void suite_cases(void)
     all.gpus = 4;
     nccl_case("one-thread/four-gpus", ON_SIM, all);
     nccl_case("split-shrink-grow", ON_ALL, (struct job){.body = split_shrink_and_grow, .ranks = 4});
+    nccl_case("grow", ON_CPUS, (struct job){.body = grow_from_kept_id, .ranks = 3});
+    nccl_case(
+        "parent-gives-outcome", ON_HOST,
+        (struct job){parent_gives_outcome, .ranks = 3, .environment = "FERRY_INIT_TIMEOUT=2s"});
     nccl_case("abort/other-thread", ON_ALL,
               (struct job){.body = abort_from_another_thread, .ranks = 2});
     nccl_case("abort/when-done", ON_ALL, (struct job){.body = abort_when_done, .ranks = 2});

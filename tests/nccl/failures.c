@@ -61,6 +61,8 @@ static void survive_a_death(struct rank *rank)
     CHECK_FAILS(settle(rank, comm, result), ncclRemoteError, "rank 1", "died");
     ncclComm_t survivors = NULL;
     CHECK_NCCL(ncclCommShrink(comm, (int[]){1}, 1, &survivors, NULL, NCCL_SHRINK_ABORT));
+    CHECK_NCCL(await_state(comm));
+    CHECK_RESULT(ncclBcast(values.data, 8, ncclFloat, 0, comm, rank->stream), ncclRemoteError);
     CHECK_NCCL(ncclCommAbort(comm));
     check_comm(rank, survivors, rank->index / 2, 2);
     CHECK_NCCL(ncclCommDestroy(survivors));
