@@ -69,14 +69,16 @@ enum trait {
     BOTH_SIZES(X, MPI_File_##verb##_at_all, host_only, "e-snt", 0)                                 \
     BOTH_SIZES(X, MPI_File_##verb##_at_all_begin, host_only, "e-snt", 0)                           \
     BOTH_SIZES(X, MPI_File_i##verb, host_only, "esnt", 0)                                          \
-    BOTH_SIZES(X, MPI_File_i##verb##_all, host_only, "esnt", 0)                                    \
+    BOTH_SIZES(X, MPI_File_i##verb##_all, file_collective, "esntq", 0)                             \
     BOTH_SIZES(X, MPI_File_i##verb##_shared, host_only, "esnt", 0)                                 \
     BOTH_SIZES(X, MPI_File_i##verb##_at, host_only, "e-snt", 0)                                    \
-    BOTH_SIZES(X, MPI_File_i##verb##_at_all, host_only, "e-snt", 0)
+    BOTH_SIZES(X, MPI_File_i##verb##_at_all, file_collective, "e-sntq", 0)
 
 #define MPI_CALLS(X)                                                                               \
     X(MPI_Init, init, "", ALWAYS)                                                                  \
     X(MPI_Init_thread, init, "", ALWAYS)                                                           \
+    X(MPI_Session_init, session_init, "", 0)                                                       \
+    X(MPI_Session_finalize, session_finalize, "", 0)                                               \
     X(MPI_Comm_free, comm_free, "c", ALWAYS)                                                       \
     X(MPI_Comm_disconnect, comm_free, "c", ALWAYS)                                                 \
     X(MPI_Type_free, type_free, "t", ALWAYS)                                                       \

@@ -2,6 +2,7 @@
 set(example ${PROJECT_SOURCE_DIR}/examples/mpi_send.c)
 add_custom_target(mpi_tests)
 add_dependencies(mpi_tests ferry_cli sim_cufft example_allreduce)
+include(CheckSymbolExists)
 find_path(CUFFT_HEADERS cufftXt.h PATHS /usr/local/cuda/include)
 
 add_executable(mpi_load load.c)
@@ -33,12 +34,15 @@ endfunction()
 # The simulated driver stands in at link time; the search path chooses one at run time.
 function(add_fortran_programs family)
   set(source ${CMAKE_CURRENT_SOURCE_DIR}/bindings.F90)
+  if(${family}_has_mpi_4)
+    set(newer -DHAS_MPI_4)
+  endif()
   foreach(binding 77 90 2008)
     set(program ${family}/fortran_${binding})
     add_custom_command(
       OUTPUT ${program}
       COMMAND ${mpi_fortran_${family}} -O0 -w -fallow-argument-mismatch ${sanitizer_flags}
-              -DBINDING=${binding} ${source} $<TARGET_FILE:sim_cuda> -o ${program}
+              -DBINDING=${binding} ${newer} ${source} $<TARGET_FILE:sim_cuda> -o ${program}
       DEPENDS ${source} sim_cuda VERBATIM)
     list(APPEND programs ${program})
   endforeach()
@@ -62,6 +66,11 @@ foreach(family ${mpi_families})
                 SOURCES cufftmp.c ../support/check.c)
     target_include_directories(mpi_cufftmp_${family} PRIVATE ..)
     target_include_directories(mpi_cufftmp_${family} SYSTEM PRIVATE ${CUFFT_HEADERS})
+  endif()
+  get_target_property(CMAKE_REQUIRED_INCLUDES mpi_headers_${family} INTERFACE_INCLUDE_DIRECTORIES)
+  check_symbol_exists(MPI_SESSION_NULL mpi.h ${family}_has_mpi_4)
+  if(${family}_has_mpi_4)
+    add_program(${family} sessions LIBRARIES mpi_support SOURCES sessions.c process.c)
   endif()
   add_program(${family} optional SOURCES optional.c)
   target_compile_options(mpi_optional_${family} PRIVATE -fPIC)

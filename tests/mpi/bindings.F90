@@ -68,6 +68,7 @@ program bindings
   call create(received)
   call communicate(10)
   call communicate(large)
+  call exchange_typed(10)
   call MPI_Finalize(error)
   if (rank == 0) print '(a)', 'correct'
 
@@ -147,5 +148,44 @@ contains
                         requests(1), error)
     call MPI_Wait(requests(1), status, error)
     call expect(count, ranks * ranks, 'MPI_Iallreduce')
+  end subroutine
+
+  ! Open MPI 5's bindings of these calls write into the request that they are given.
+  subroutine exchange_typed(count)
+    integer, intent(in) :: count
+    HANDLE(MPI_Request) :: request
+    HANDLE(MPI_Datatype) :: types(ranks)
+    integer :: counts(ranks), places(ranks), offsets(ranks), i
+
+    image = 7
+    call copy(sent, image)
+    types = MPI_INTEGER
+    counts = count
+    places = [(i * count, i = 0, ranks - 1)]
+    offsets = 4 * places
+    call MPI_Ialltoallv(sent, counts, places, MPI_INTEGER, received, counts, places, MPI_INTEGER, &
+                        MPI_COMM_WORLD, request, error)
+    call MPI_Wait(request, MPI_STATUS_IGNORE, error)
+    call expect(ranks * count, 7, 'MPI_Ialltoallv')
+
+    call MPI_Type_contiguous(count, MPI_INTEGER, types(1), error)
+    call MPI_Type_commit(types(1), error)
+    types = types(1)
+    counts = 1
+    call MPI_Ialltoallw(sent, counts, offsets, types, received, counts, offsets, types, &
+                        MPI_COMM_WORLD, request, error)
+    call MPI_Wait(request, MPI_STATUS_IGNORE, error)
+    call expect(ranks * count, 7, 'MPI_Ialltoallw')
+#ifdef HAS_MPI_4
+    call MPI_Alltoallw_init(sent, counts, offsets, types, received, counts, offsets, types, &
+                            MPI_COMM_WORLD, MPI_INFO_NULL, request, error)
+    do i = 1, 2
+      call MPI_Start(request, error)
+      call MPI_Wait(request, MPI_STATUS_IGNORE, error)
+      call expect(ranks * count, 7, 'MPI_Alltoallw_init')
+    end do
+    call MPI_Request_free(request, error)
+#endif
+    call MPI_Type_free(types(1), error)
   end subroutine
 end program

@@ -106,3 +106,26 @@ void case_pack_errors(void)
     }
     MPI_Comm_free(&comm);
 }
+
+/* Open MPI splits an axis that is not to be distributed if the grid does. MPICH refuses that. */
+void case_odd_darray(void)
+{
+#ifdef OPEN_MPI
+    struct buffer items = floats(8, 1);
+    struct buffer packed = floats(8, 2);
+    MPI_Datatype type = MPI_DATATYPE_NULL;
+    MPI_Comm comm = MPI_COMM_NULL;
+    MPI_Comm_dup(MPI_COMM_SELF, &comm);
+    errors_count_on(comm);
+    MPI_Type_create_darray(2, self.index, 1, (int[]){8}, (int[]){MPI_DISTRIBUTE_NONE},
+                           (int[]){MPI_DISTRIBUTE_DFLT_DARG}, (int[]){2}, MPI_ORDER_C, MPI_FLOAT,
+                           &type);
+    MPI_Type_commit(&type);
+    FAILS(MPI_Pack(items.data, 1, type, packed.data, (int)packed.bytes, &(int){0}, comm),
+          MPI_ERR_TYPE);
+    MPI_Type_free(&type);
+    MPI_Comm_free(&comm);
+    floats_finish(&items, 1);
+    floats_finish(&packed, 2);
+#endif
+}

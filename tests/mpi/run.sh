@@ -157,6 +157,19 @@ sim_directed_edges() {
         receive_errors disconnect
 }
 
+sim_directed_oddities() {
+    layered 2 "$programs/directed" device absent_neighbours file_progress
+    [[ $family == mpich ]] || layered 2 "$programs/directed" device odd_darray
+}
+
+# Open MPI 4 has no sessions, and MPICH 4.0 cannot start again once it has ended.
+if [[ -x $programs/sessions ]]; then
+    sim_directed_sessions() {
+        FERRY_MACHINES=2 layered 4 "$programs/sessions" before-world
+        [[ $family == mpich ]] || layered 2 "$programs/sessions" again
+    }
+fi
+
 sim_directed_residence() {
     stayed_on_gpu resident_messages 4 0
     stayed_on_gpu resident_collectives 0 6

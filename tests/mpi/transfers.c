@@ -1,4 +1,5 @@
 /* Directed cases on how data moves. Those with a partner need an even number of ranks. */
+#include <limits.h>
 #include <pthread.h>
 #include <unistd.h>
 
@@ -106,6 +107,77 @@ void case_resident_neighbours(void)
     MPI_Comm_free(&ring);
     floats_finish(&received, 1);
     memory_free(&sent);
+}
+
+/* On a line of two ranks, one block of each goes nowhere, and lies far outside the buffer. */
+void case_absent_neighbours(void)
+{
+    MPI_Comm line = MPI_COMM_NULL;
+    MPI_Cart_create(MPI_COMM_WORLD, 1, &world_size, (int[]){0}, 0, &line);
+    for (int way = 0; way < 8; way++) {
+        int count = way & 1 ? LARGE : SMALL;
+        int counts[] = {count, count};
+        int places[] = {0, 0};
+        places[self.index] = way & 2 ? INT_MAX / 8 : INT_MIN / 8;
+        struct buffer sent = floats(count, (float)self.index);
+        struct buffer received = floats(count, -1);
+        MPI_Request request = MPI_REQUEST_NULL;
+        if (way & 4)
+            MPI_Ineighbor_alltoallv(sent.data, counts, places, MPI_FLOAT, received.data, counts,
+                                    places, MPI_FLOAT, line, &request);
+        else
+            MPI_Neighbor_alltoallv(sent.data, counts, places, MPI_FLOAT, received.data, counts,
+                                   places, MPI_FLOAT, line);
+        MPI_Wait(&request, MPI_STATUS_IGNORE);
+        floats_finish(&sent, (float)self.index);
+        floats_finish(&received, (float)partner());
+    }
+    MPI_Comm_free(&line);
+}
+
+/* Rank 1 sends only after its part of a collective file call, which needs rank 0's to advance. */
+static void await_file_and_message(MPI_File file, bool writes, bool waits)
+{
+    struct buffer data = floats_create(&self, MEMORY_PAGEABLE, SMALL, writes ? 3 : 0);
+    struct buffer message = floats(SMALL, (float)self.index);
+    MPI_Request requests[] = {MPI_REQUEST_NULL, MPI_REQUEST_NULL};
+    if (writes)
+        MPI_File_iwrite_at_all(file, 0, data.data, SMALL, MPI_FLOAT, &requests[1]);
+    else
+        MPI_File_iread_all(file, data.data, SMALL, MPI_FLOAT, &requests[1]);
+    if (self.index) {
+        MPI_Wait(&requests[1], MPI_STATUS_IGNORE);
+        MPI_Isend(message.data, SMALL, MPI_FLOAT, 0, 0, MPI_COMM_WORLD, &requests[0]);
+    } else {
+        MPI_Irecv(message.data, SMALL, MPI_FLOAT, 1, 0, MPI_COMM_WORLD, &requests[0]);
+    }
+    MPI_Status statuses[2];
+    if (waits)
+        MPI_Waitall(2, requests, statuses);
+    for (int has_ended = waits; !has_ended;)
+        MPI_Testall(2, requests, &has_ended, statuses);
+    floats_finish(&data, 3);
+    floats_finish(&message, 1);
+}
+
+void case_file_progress(void)
+{
+    MPI_File file = MPI_FILE_NULL;
+    MPI_Datatype alternate = MPI_DATATYPE_NULL;
+    MPI_Type_create_resized(MPI_FLOAT, 0, 2 * sizeof(float), &alternate);
+    MPI_Type_commit(&alternate);
+    CHECK(MPI_File_open(MPI_COMM_WORLD, "interleaved",
+                        MPI_MODE_CREATE | MPI_MODE_RDWR | MPI_MODE_DELETE_ON_CLOSE, MPI_INFO_NULL,
+                        &file) == MPI_SUCCESS);
+    for (int way = 0; way < 4; way++) {
+        MPI_File_set_view(file, self.index * (MPI_Offset)sizeof(float), MPI_FLOAT, alternate,
+                          "native", MPI_INFO_NULL);
+        await_file_and_message(file, way % 2 == 0, way < 2);
+        MPI_File_sync(file);
+        MPI_Barrier(MPI_COMM_WORLD);
+    }
+    MPI_File_close(&file);
+    MPI_Type_free(&alternate);
 }
 
 /* Tag 3 is asked for first. Before it lie a small message, a token, and a large host message. */

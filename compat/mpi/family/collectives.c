@@ -1,4 +1,5 @@
 /* A collective runs on Ferry's links if all ranks can, and otherwise in the MPI, on a mirror. */
+#include <stdlib.h>
 #include <string.h>
 
 #include "checking.h"
@@ -9,16 +10,25 @@
 struct collective {
     struct operation operation;
     struct mirror mirror;
+    MPI_Datatype *types[SIDES];
     const struct call *call; /* of a non-blocking one, which starts during it */
 };
 
-static int call_for_inner(struct operation *operation, const struct call *call)
+/* Open MPI reads a call's arrays of types until it ends, and its Fortran bindings free them at
+ * once. */
+static int keep_types(struct collective *collective, const struct operand operands[SIDES],
+                      const struct call *call)
 {
-    word words[CALL_WORDS];
-    struct call own = *call;
-    own.words = memcpy(words, call->words, sizeof words);
-    *call_word(&own, 'q') = (word)&operation->inner;
-    return layer_pass(&own);
+    for (int side = operands_are_in_place(operands) ? OUTPUT : INPUT; side < SIDES; side++) {
+        size_t bytes = (size_t)operands[side].end * sizeof(MPI_Datatype);
+        if (!operands[side].types || !bytes)
+            continue;
+        if (!(collective->types[side] = malloc(bytes)))
+            return layer_out_of_memory();
+        *call_word(call, side == INPUT ? 'w' : 'W') =
+            (word)memcpy(collective->types[side], operands[side].types, bytes);
+    }
+    return MPI_SUCCESS;
 }
 
 static int start(struct operation *operation)
@@ -26,7 +36,7 @@ static int start(struct operation *operation)
     struct collective *collective = (struct collective *)operation;
     TRY(mirror_load(&collective->mirror));
     return operation->is_persistent ? REAL(Start)(&operation->inner)
-                                    : call_for_inner(operation, collective->call);
+                                    : operation_pass(operation, collective->call);
 }
 
 static bool conclude(struct operation *operation)
@@ -38,11 +48,17 @@ static bool conclude(struct operation *operation)
 
 static void release(struct operation *operation)
 {
-    mirror_destroy(&((struct collective *)operation)->mirror);
+    struct collective *collective = (struct collective *)operation;
+    mirror_destroy(&collective->mirror);
+    free(collective->types[INPUT]);
+    free(collective->types[OUTPUT]);
 }
 
-static const struct operation_kind collective_kind = {
-    .bytes = sizeof(struct collective), .start = start, .conclude = conclude, .release = release};
+static const struct operation_kind collective_kind = {.bytes = sizeof(struct collective),
+                                                      .start = start,
+                                                      .conclude = conclude,
+                                                      .release = release,
+                                                      .shows_inner = true};
 
 static int submit(struct call *call, const struct operand operands[SIDES])
 {
@@ -53,9 +69,11 @@ static int submit(struct call *call, const struct operand operands[SIDES])
     if (!call_is(call, PERSISTENT))
         checking_use_operands(call, operands, collective);
     int error = mirror_create(&collective->mirror, operands, call);
+    if (!error)
+        error = keep_types(collective, operands, call);
     /* MPICH 4.0 reads some inputs when the request is made. */
     if (!error && call_is(call, PERSISTENT) && !(error = mirror_load(&collective->mirror)))
-        error = call_for_inner(&collective->operation, call);
+        error = operation_pass(&collective->operation, call);
     if (!error)
         return operation_submit(&collective->operation, call);
     operation_destroy(&collective->operation);

@@ -93,10 +93,18 @@ struct communicator *communicator_find(MPI_Comm handle)
         free(communicator);
         return NULL;
     }
+    /* One that a session uses before MPI_Init stays without peers. */
+    for (int rank = 0; rank < FERRY_MAX_RANKS; rank++)
+        communicator->peer_at[rank] = MPI_UNDEFINED;
     if (machine.size)
         find_peers(communicator);
     PMPI_Comm_set_attr(handle, key, communicator);
     return communicator;
+}
+
+void communicators_forget(void)
+{
+    key = MPI_KEYVAL_INVALID;
 }
 
 int communicator_locate(const struct communicator *communicator, int peer)

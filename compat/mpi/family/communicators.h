@@ -21,6 +21,9 @@ struct communicator {
 /* NULL if `handle` is no communicator. */
 struct communicator *communicator_find(MPI_Comm handle);
 
+/* For an MPI that has ended. */
+void communicators_forget(void);
+
 /* The rank in `machine` of a peer, or -1. */
 int communicator_locate(const struct communicator *communicator, int peer);
 

@@ -39,12 +39,23 @@ static struct datatype *learn(MPI_Datatype handle)
     return NULL;
 }
 
+static void forget(void *type)
+{
+    ferry_layout_destroy(((struct datatype *)type)->layout);
+    free(type);
+}
+
+void data_forget_types(void)
+{
+    tdestroy(datatypes, forget);
+    datatypes = NULL;
+}
+
 static int destroy(struct datatype *type)
 {
     MPI_Datatype handle = type->handle;
     tdelete(type, &datatypes, compare);
-    ferry_layout_destroy(type->layout);
-    free(type);
+    forget(type);
     return REAL(Type_free)(&handle);
 }
 

@@ -44,4 +44,7 @@ int data_unpack(const struct data *data, void *packed, size_t bytes);
 void data_hold(const struct data *data);
 void data_release(const struct data *data);
 
+/* For an MPI that has ended. */
+void data_forget_types(void);
+
 #endif

@@ -303,6 +303,18 @@ static int add_copies(const struct recipe *recipe, const struct flat *item, stru
     }
 }
 
+/* Open MPI splits an axis with MPI_DISTRIBUTE_NONE, in C order, if the grid has several ranks on
+ * it. */
+static int check_darray(MPI_Datatype type, const struct flat *flat)
+{
+    MPI_Count bytes = 0;
+    PMPI_Type_size_x(type, &bytes);
+    return bytes == flat->bytes
+               ? MPI_SUCCESS
+               : layer_refuse(MPI_ERR_TYPE, "Ferry cannot follow this distributed array. Give an "
+                                            "axis with MPI_DISTRIBUTE_NONE one rank of the grid");
+}
+
 static int follow(MPI_Datatype type, const struct recipe *recipe, struct flat *flat)
 {
     if (!recipe->type_count)
@@ -313,6 +325,8 @@ static int follow(MPI_Datatype type, const struct recipe *recipe, struct flat *f
     int error = add_type(recipe->types[0], &item);
     if (!error)
         error = add_copies(recipe, &item, flat);
+    if (!error && recipe->combiner == MPI_COMBINER_DARRAY)
+        error = check_darray(type, flat);
     free(item.pieces);
     return error;
 }

@@ -2,6 +2,7 @@
 #include <stdlib.h>
 
 #include "data.h"
+#include "operations.h"
 
 /* The program may not look into a buffer that it has attached, so host memory can stand in. */
 struct attachment {
@@ -74,4 +75,30 @@ int handle_host_only(struct call *call)
     else
         return error;
     return -error;
+}
+
+/* MPICH advances a non-blocking collective file call only in calls on its request. An operation
+ * lets the layer do that while it waits for requests of its own. */
+struct file_call {
+    struct operation operation;
+    const struct call *call; /* it starts during that */
+};
+
+static int start_file_call(struct operation *operation)
+{
+    return operation_pass(operation, ((struct file_call *)operation)->call);
+}
+
+static const struct operation_kind file_kind = {
+    .bytes = sizeof(struct file_call), .start = start_file_call, .needs_tests = true};
+
+int handle_file_collective(struct call *call)
+{
+    if (is_out_of_reach(call, 's') || !call_pointer(call, 'q'))
+        return handle_host_only(call);
+    struct file_call *file_call = operation_create(&file_kind, call);
+    if (!file_call)
+        return layer_out_of_memory();
+    file_call->call = call;
+    return operation_submit(&file_call->operation, call);
 }

@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "operations.h"
+#include "sessions.h"
 #include "teams.h"
 
 enum {
@@ -158,6 +159,7 @@ static int join(void)
 int handle_init(struct call *call)
 {
     int thread_level = MPI_THREAD_MULTIPLE;
+    sessions_note_start();
     TRY(layer_pass(call));
     PMPI_Query_thread(&thread_level);
     if (thread_level != MPI_THREAD_MULTIPLE) {

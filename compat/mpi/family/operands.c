@@ -203,6 +203,8 @@ static void describe_unrooted(struct operand operands[SIDES], const struct call 
         else
             operands[INPUT] =
                 shape == SHAPE_ALLTOALL ? *output : own_block(*output, communicator->rank);
+        if (has_neighbours && shape == SHAPE_ALLTOALL)
+            operands[INPUT].peers = communicator->target_ranks;
     }
 }
 

@@ -2,6 +2,7 @@
 
 #include <ferry_check.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "machine.h"
 #include "seats.h"
@@ -17,6 +18,7 @@ struct doomed {
 
 static LIST_HEAD(, operation) all, orphans;
 static struct doomed *doomed;
+static size_t needing_tests;
 
 void *operation_create(const struct operation_kind *kind, const struct call *call)
 {
@@ -28,6 +30,7 @@ void *operation_create(const struct operation_kind *kind, const struct call *cal
     operation->inner = MPI_REQUEST_NULL;
     operation->is_persistent = call_is(call, PERSISTENT);
     LIST_INSERT_HEAD(&all, operation, link);
+    needing_tests += kind->needs_tests;
     return operation;
 }
 
@@ -87,10 +90,12 @@ void operation_destroy(struct operation *operation)
     if (ferry_is_checked)
         ferry_check_quiet((uintptr_t)operation);
     LIST_REMOVE(operation, link);
+    needing_tests -= operation->kind->needs_tests;
     seat_leave(operation->seat);
     if (operation->inner != MPI_REQUEST_NULL)
         REAL(Request_free)(&operation->inner);
-    operation->kind->release(operation);
+    if (operation->kind->release)
+        operation->kind->release(operation);
     free(operation);
     free_if_doomed(comm);
 }
@@ -104,6 +109,15 @@ void operation_abandon(struct operation *operation)
     seat_leave(operation->seat);
     operation->seat = NULL;
     LIST_INSERT_HEAD(&orphans, operation, orphan_link);
+}
+
+int operation_pass(struct operation *operation, const struct call *call)
+{
+    word words[CALL_WORDS];
+    struct call own = *call;
+    own.words = memcpy(words, call->words, sizeof words);
+    *call_word(&own, 'q') = (word)&operation->inner;
+    return layer_pass(&own);
 }
 
 int operation_start(struct operation *operation)
@@ -120,7 +134,7 @@ int operation_start(struct operation *operation)
 static bool conclude(struct operation *operation)
 {
     if (!operation->is_done && !operation->is_inner_active)
-        operation->is_done = operation->kind->conclude(operation);
+        operation->is_done = !operation->kind->conclude || operation->kind->conclude(operation);
     return operation->is_done;
 }
 
@@ -238,9 +252,11 @@ void operations_tend_orphans(void)
 void operations_progress(void)
 {
     ferry_lender_poll(machine.lender, NULL);
-    if (ferry_lender_has_incoming(machine.lender))
+    bool has_loans = ferry_lender_has_incoming(machine.lender);
+    if (has_loans || needing_tests)
         for (struct operation *each = LIST_FIRST(&all); each; each = LIST_NEXT(each, link))
-            if (each->is_active && each->kind->takes_loans)
+            if (each->is_active &&
+                (each->kind->needs_tests || (has_loans && each->kind->takes_loans)))
                 operation_advance(each);
     operations_tend_orphans();
     layer_yield();

@@ -14,11 +14,13 @@ struct operation;
 struct operation_kind {
     size_t bytes; /* of a struct that begins with the operation */
     int (*start)(struct operation *operation);
-    /* Called once `inner` has completed, until it gives true. */
+    /* Called once `inner` has completed, until it gives true. This and the next may be NULL. */
     bool (*conclude)(struct operation *operation);
     void (*release)(struct operation *operation);
     int (*cancel)(struct operation *operation); /* NULL: cancel `inner` */
     bool takes_loans;
+    bool shows_inner;  /* if persistent: see seats.h */
+    bool needs_tests;  /* the MPI advances `inner` only when it is asked about it */
     bool is_on_stream; /* only the enqueue calls can complete it */
 };
 
@@ -40,6 +42,9 @@ void operation_destroy(struct operation *operation);
 /* Destroys it once it is done. */
 void operation_abandon(struct operation *operation);
 
+/* Makes the call in the MPI, with `inner` for its request. */
+int operation_pass(struct operation *operation, const struct call *call);
+
 int operation_start(struct operation *operation);
 /* Whether it is done. */
 bool operation_advance(struct operation *operation);
@@ -56,7 +61,8 @@ int operation_submit(struct operation *operation, const struct call *call);
  */
 int operation_collect(struct operation *operation, MPI_Request *request, MPI_Status *status);
 
-/* One round of the work that need not be done, but spares peers a wait or a copy. */
+/* One round of work for other operations than the awaited ones, which spares peers a wait or a
+ * copy. */
 void operations_progress(void);
 void operations_tend_orphans(void);
 void operations_finish(void);

@@ -7,6 +7,7 @@ struct seat {
     MPI_Request request;
     struct operation *operation;
     struct seat *next_spare;
+    bool is_borrowed; /* the request is the operation's inner one */
 };
 
 static void *seats;
@@ -38,29 +39,40 @@ static int on_cancel(void *state, int is_complete)
     return MPI_SUCCESS;
 }
 
-static int add_spare(void)
+static struct seat *add_seat(MPI_Request request, bool is_borrowed)
 {
-    MPI_Request request = MPI_REQUEST_NULL;
-    TRY(PMPI_Grequest_start(on_query, on_free, on_cancel, NULL, &request));
-    struct seat *seat = calloc(1, sizeof *seat);
+    struct seat *seat = malloc(sizeof *seat);
     if (seat)
-        seat->request = request;
-    if (!seat || !tsearch(seat, &seats, compare)) {
-        free(seat);
-        return layer_out_of_memory();
-    }
-    spare = seat;
-    return MPI_SUCCESS;
+        *seat = (struct seat){.request = request, .is_borrowed = is_borrowed};
+    if (seat && tsearch(seat, &seats, compare))
+        return seat;
+    free(seat);
+    return NULL;
+}
+
+static void remove_seat(struct seat *seat)
+{
+    tdelete(seat, &seats, compare);
+    free(seat);
 }
 
 int seat_take(struct operation *operation, MPI_Request *request)
 {
-    if (!spare)
-        TRY(add_spare());
-    operation->seat = spare;
-    spare->operation = operation;
-    *request = spare->request;
-    spare = spare->next_spare;
+    struct seat *seat = spare;
+    if (operation->kind->shows_inner && operation->is_persistent) {
+        seat = add_seat(operation->inner, true);
+    } else if (seat) {
+        spare = seat->next_spare;
+    } else {
+        TRY(PMPI_Grequest_start(on_query, on_free, on_cancel, NULL, request));
+        TRY(PMPI_Grequest_complete(*request));
+        seat = add_seat(*request, false);
+    }
+    if (!seat)
+        return layer_out_of_memory();
+    operation->seat = seat;
+    seat->operation = operation;
+    *request = seat->request;
     taken++;
     return MPI_SUCCESS;
 }
@@ -69,10 +81,14 @@ void seat_leave(struct seat *seat)
 {
     if (!seat)
         return;
+    taken--;
+    if (seat->is_borrowed) {
+        remove_seat(seat);
+        return;
+    }
     seat->operation = NULL;
     seat->next_spare = spare;
     spare = seat;
-    taken--;
 }
 
 struct operation *seat_find(MPI_Request request)
@@ -87,14 +103,24 @@ bool seats_are_empty(void)
     return !taken;
 }
 
-void seats_free(void)
+static void drop_spares(bool frees_requests)
 {
     while (spare) {
         struct seat *seat = spare;
+        MPI_Request request = seat->request;
         spare = seat->next_spare;
-        tdelete(seat, &seats, compare);
-        PMPI_Grequest_complete(seat->request);
-        REAL(Request_free)(&seat->request);
-        free(seat);
+        remove_seat(seat);
+        if (frees_requests)
+            REAL(Request_free)(&request);
     }
+}
+
+void seats_free(void)
+{
+    drop_spares(true);
+}
+
+void seats_forget(void)
+{
+    drop_spares(false);
 }
