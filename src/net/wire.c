@@ -23,6 +23,7 @@ static struct {
 #define FIELD(name) __typeof__(ucp_##name) *(name);
     FUNCTIONS(FIELD)
     __typeof__(ucs_status_string) *status_string;
+    unsigned major, minor;
     char absence[256];
 } ucp;
 
@@ -58,7 +59,9 @@ static void load(void)
     bool is_whole = library && (*(void **)&ucp.status_string = dlsym(library, "ucs_status_string"));
 #define FIND(name) is_whole = is_whole && (*(void **)&ucp.name = dlsym(library, "ucp_" #name));
     FUNCTIONS(FIND)
-    if (!is_whole)
+    if (is_whole)
+        ucp.get_version(&ucp.major, &ucp.minor, &(unsigned){0});
+    else
         snprintf(ucp.absence, sizeof ucp.absence, "%s", dlerror());
 }
 
@@ -108,12 +111,11 @@ static void set_default(ucp_config_t *config, const char *name, const char *valu
 {
     char variable[64];
     snprintf(variable, sizeof variable, "UCX_%s", name);
-    if (getenv(variable))
-        return;
-    ucp.config_modify(config, name, value);
-    /* Old releases take TCP's settings without the prefix, and each ignores the other form. */
-    if (strncmp(name, "TCP_", strlen("TCP_")) == 0)
-        ucp.config_modify(config, name + strlen("TCP_"), value);
+    /* UCX warns on standard output of a TCP setting in the other release's form. */
+    bool drops_prefix =
+        ucp.major == 1 && ucp.minor < 17 && strncmp(name, "TCP_", strlen("TCP_")) == 0;
+    if (!getenv(variable))
+        ucp.config_modify(config, drops_prefix ? name + strlen("TCP_") : name, value);
 }
 
 static ferry_status open_context(struct wire *wire, bool is_on_loopback)
@@ -121,14 +123,12 @@ static ferry_status open_context(struct wire *wire, bool is_on_loopback)
     ucp_config_t *config = NULL;
     ucp_params_t wishes = {.field_mask = UCP_PARAM_FIELD_FEATURES,
                            .features = UCP_FEATURE_AM | UCP_FEATURE_WAKEUP};
-    unsigned major = 0, minor = 0, patch = 0;
-    ucp.get_version(&major, &minor, &patch);
     TRY(check(ucp.config_read(NULL, NULL, &config), "read its settings"));
     for (size_t i = 0; i < sizeof defaults / sizeof *defaults; i++)
         set_default(config, defaults[i][0], defaults[i][1]);
     if (is_on_loopback)
         set_default(config, "NET_DEVICES", "lo");
-    ucs_status_t status = ucp.init_version(major, minor, &wishes, config, &wire->context);
+    ucs_status_t status = ucp.init_version(ucp.major, ucp.minor, &wishes, config, &wire->context);
     ucp.config_release(config);
     return check(status, "start");
 }

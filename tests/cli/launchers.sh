@@ -59,6 +59,7 @@ by_hand() {
 spans_two() {
     contains err "4 ranks on 2 machines"
     contains out correct
+    lacks out "UCX"
 }
 
 if command -v mpiexec.openmpi >/dev/null; then
