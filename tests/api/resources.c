@@ -57,6 +57,20 @@ static int for_backend(int on_host, int on_sim, int on_gpu)
     return suite.backend == ON_SIM ? on_sim : on_gpu;
 }
 
+/* The last rank to arrive maps the others' buffers, which the simulator counts as its memory. */
+static void let_each_rank_be_last(struct trial *trial)
+{
+    const struct rank *rank = trial->rank;
+    for (int last = 0; last < rank->size; last++) {
+        if (rank->index == last)
+            job_barrier(rank);
+        CHECK_OK(trial_issue(trial, rank->stream));
+        if (rank->index != last)
+            job_barrier(rank);
+        rank_synchronize(rank);
+    }
+}
+
 static void many_calls(struct rank *rank)
 {
     int calls = for_backend(1000000, 20000, 100000);
@@ -65,8 +79,13 @@ static void many_calls(struct rank *rank)
     trial_prepare(&messages);
     struct holdings before = {0};
     for (int call = 0; call < calls; call++) {
-        if (call == calls / 5)
+        if (call == calls / 5) {
+            if (suite.backend == ON_SIM) {
+                let_each_rank_be_last(&sum);
+                let_each_rank_be_last(&messages);
+            }
             before = read_holdings(rank);
+        }
         /* Not trial_issue, whose description of each call would take most of the time. */
         if (call % 64)
             CHECK_OK(ferry_allreduce(sum.input.data, sum.output.data, 16, FERRY_FLOAT32, FERRY_SUM,

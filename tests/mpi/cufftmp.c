@@ -253,6 +253,7 @@ int main(int argc, char **argv)
     gpu_free(data);
     nvshmem_finalize();
     MPI_Finalize();
-    puts("correct");
+    /* MPICH unbuffers the output, and puts would then write the newline apart. */
+    fputs("correct\n", stdout);
     return 0;
 }
