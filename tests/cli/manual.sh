@@ -19,13 +19,13 @@ host_every_function_is_in_the_reference() {
 host_links_lead_somewhere() {
     local page link
     for page in "$repository"/README.md "$repository"/docs/*.md; do
-        for link in $(grep -oP '\]\(\K(?!https?:)[^)]+' "$page"); do
+        while read -r link; do
             local file=${link%%#*}
             file=$(dirname "$page")/${file:-$(basename "$page")}
             [[ -e $file ]] || fail "$page: there is no $link"
             [[ $link != *#* ]] || sed -n 's/^#\+ //p' "$file" | tr 'A-Z ' 'a-z-' | grep -qx -- "${link#*#}" ||
                 fail "$page: there is no $link"
-        done
+        done < <(grep -oP '\]\(\K(?!https?:)[^)]+' "$page")
     done
 }
 
