@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <signal.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
@@ -50,6 +51,22 @@ bool child_wait(pid_t child, double deadline, int *status)
     /* Bounded too: a process that is stuck inside the GPU driver does not die. */
     reaped_by(child, seconds_now() + 2, status);
     return false;
+}
+
+bool child_is_ending(pid_t child)
+{
+    const unsigned long exiting = 4; /* PF_EXITING, in the seventh field after the name */
+    char line[256];
+    snprintf(line, sizeof line, "/proc/%d/stat", (int)child);
+    FILE *file = fopen(line, "re");
+    if (!file)
+        return false;
+    line[fread(line, 1, sizeof line - 1, file)] = '\0';
+    fclose(file);
+    const char *field = strrchr(line, ')');
+    for (int skipped = 0; field && skipped < 7; skipped++)
+        field = strchr(field + 1, ' ');
+    return field && (strtoul(field, NULL, 10) & exiting);
 }
 
 const char *child_ending(int status, char words[CHILD_ENDING_BYTES])

@@ -21,6 +21,9 @@ pid_t child_fork(void);
 /* False if the child had not ended by `deadline`, in which case it is killed. */
 bool child_wait(pid_t child, double deadline, int *status);
 
+/* Whether it has begun to end. Giving up much memory can take it seconds. */
+bool child_is_ending(pid_t child);
+
 /* A wait status in words, such as "exited with status 3". Returns `words`. */
 const char *child_ending(int status, char words[CHILD_ENDING_BYTES]);
 

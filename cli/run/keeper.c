@@ -21,6 +21,7 @@ struct job {
     const struct launch_options *options;
     pid_t pids[FERRY_MAX_RANKS];
     rank_set running;
+    rank_set overtaken; /* were already ending when the first failure was seen */
     int status;
     int stop_signal;   /* the first that the launcher was told to stop with */
     int sent_signal;   /* the latest that the keeper sent of its own accord */
@@ -111,6 +112,19 @@ static void start_ranks(struct job *job, const sigset_t *mask)
     }
 }
 
+/* The ranks that notice a crash can be gone before the rank that crashed. */
+static void decide_status(struct job *job, int rank, int status)
+{
+    bool gave_up = WIFEXITED(status) || WTERMSIG(status) == SIGABRT;
+    if (job->status && (gave_up || job->sent_signal || !(job->overtaken & rank_bit(rank))))
+        return;
+    job->status = WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status);
+    job->overtaken = 0;
+    for (int other = 0; gave_up && other < job->options->ranks; other++)
+        if ((job->running & rank_bit(other)) && child_is_ending(job->pids[other]))
+            job->overtaken |= rank_bit(other);
+}
+
 static void note_exit(struct job *job, int rank, int status)
 {
     job->running &= ~rank_bit(rank);
@@ -123,8 +137,7 @@ static void note_exit(struct job *job, int rank, int status)
         fprintf(stderr, "ferry: rank %d (pid %d) %s\n", rank, (int)job->pids[rank],
                 child_ending(status, ending));
     }
-    if (!job->status)
-        job->status = WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status);
+    decide_status(job, rank, status);
     if (!job->options->keep_going)
         begin_grace(job);
 }

@@ -168,6 +168,32 @@ host_first_failure_decides() {
     contains err "killed by signal 9"
 }
 
+# A process loses its command line first, and then takes a while to give up its memory.
+host_slow_crash_decides() {
+    cat >rank.py <<'END'
+import os, pathlib, signal, sys, time
+signal.signal(signal.SIGSEGV, signal.SIG_DFL)  # a sanitizer would catch it
+if os.environ["RANK"] == "0":
+    memory = b"x" * (1 << 30)
+    pathlib.Path("0.pid").write_text(str(os.getpid()))
+    time.sleep(0.2)
+    os.kill(os.getpid(), int(sys.argv[1]))
+while not os.path.exists("0.pid") or not os.path.getsize("0.pid"):
+    time.sleep(0.01)
+try:
+    while pathlib.Path("/proc", pathlib.Path("0.pid").read_text(), "cmdline").read_bytes():
+        time.sleep(0.001)
+finally:
+    os._exit(1)
+END
+    ulimit -c 0
+    for signal in 9 11; do
+        rm -f 0.pid
+        expect $((128 + signal)) "$ferry" run -n 2 python3 rank.py $signal
+        contains err "rank 0 (pid $(<0.pid)) was killed by signal $signal"
+    done
+}
+
 host_survivors_get_term_and_then_kill() {
     expect 3 "$ferry" run -n 3 --grace 0.5 sh -c 'case $RANK in
         0) until [ -s 1.pid ] && [ -s 2.pid ]; do sleep 0.02; done; exit 3 ;;
