@@ -29,13 +29,18 @@ static struct holdings read_holdings(const struct rank *rank)
     CHECK_THAT((size_t)now.field <= (size_t)before.field + (slack),                                \
                #field " grew from %zu to %zu", (size_t)before.field, (size_t)now.field)
 
+/* The simulator runs each destructor of a graph on a thread, which may not have ended yet. */
+static void await_destructors(int threads_left)
+{
+    double deadline = seconds_now() + 5;
+    while (folder_entries("/proc/self/task") > threads_left && seconds_now() < deadline)
+        sleep_seconds(1e-3);
+}
+
 static void check_flat(const struct rank *rank, struct holdings before)
 {
     rank_synchronize(rank);
-    /* The simulator runs each destructor of a graph on a thread, which may not have ended yet. */
-    double deadline = seconds_now() + 5;
-    while (folder_entries("/proc/self/task") > before.threads + 1 && seconds_now() < deadline)
-        sleep_seconds(1e-3);
+    await_destructors(before.threads + 1);
     struct holdings now = read_holdings(rank);
     CHECK_FLAT(descriptors, 2);
     CHECK_FLAT(threads, 1);
@@ -352,10 +357,13 @@ static void destroy_while_busy(struct rank *rank)
             CHECK_OK(trial_issue(&trial, rank->stream));
         CHECK_OK(ferry_comm_destroy(other.comm));
         job_barrier(rank);
-        if (by_graph)
+        if (by_graph) {
+            int threads = folder_entries("/proc/self/task");
             CHECK_CUDA(cu_user.graph_exec_destroy(graph));
-        else if (rank->index == 1)
+            await_destructors(threads);
+        } else if (rank->index == 1) {
             CHECK_OK(trial_issue(&trial, rank->stream));
+        }
         rank_synchronize(rank);
         CHECK(rank->index == 1 || read_sim_usage().device_bytes > before + 16 * MIB);
 
