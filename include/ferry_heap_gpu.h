@@ -83,7 +83,8 @@ FERRY_API ferry_status ferry_team_destroy(ferry_heap *heap, int team);
 
 /* A quiet, and a barrier of the team. The first gives work on the default stream, such as a
  * cudaMemset, up to 10 ms to end. Where the heap has queues, put the second before each collective
- * of ferry.h on a stream: unlike those, it serves other ranks while it waits. */
+ * of ferry.h on a stream: unlike those, it serves other ranks while it waits. There, the program
+ * must also order a team's captured barriers among themselves, as one stream does. */
 FERRY_API ferry_status ferry_team_barrier(ferry_heap *heap, int team);
 FERRY_API ferry_status ferry_team_barrier_async(ferry_heap *heap, int team, ferry_stream stream);
 

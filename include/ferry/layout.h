@@ -82,7 +82,7 @@ struct ferry_meeting {
 struct ferry_team {
     int32_t rank, size; /* a size of 0 means that there is no such team */
     uint8_t members[FERRY_MAX_RANKS];
-    struct ferry_meeting meetings[2]; /* of the program's kernels, and of the host and streams */
+    struct ferry_meeting meetings[3]; /* of the program's kernels, of plain calls, and of replays */
     uint64_t short_meetings;          /* that have ended */
     uint64_t mail[2][FERRY_MAIL_WORDS];
     uint64_t scratch[FERRY_TEAM_SCRATCH / sizeof(uint64_t)] __attribute__((aligned(16)));

@@ -15,11 +15,11 @@ enum heap_job {
     HEAP_JOB_WAIT,  /* until `strides.count` words at `to` compare by `op` with `value` or `from` */
     HEAP_JOB_QUIET,
     HEAP_JOB_MARK, /* number `value`, in the ring at `to` */
-    /* These are of the team `rank`. */
+    /* These are of the team `rank`, and `value` is their number, or 0 in a graph. */
     HEAP_JOB_ARRIVE, /* after a quiet */
     HEAP_JOB_AWAIT,
     HEAP_JOB_BARRIER,      /* both of those */
-    HEAP_JOB_SHORT_MEETING /* number `value`, which reduces the elements of `strides` by `op` */
+    HEAP_JOB_SHORT_MEETING /* which reduces the elements of `strides` by `op` */
 };
 
 enum {

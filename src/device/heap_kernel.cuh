@@ -51,12 +51,13 @@ FERRY_INLINE void heap_touch_word(const heap_args &args)
     ferry::fence(args.heap);
 }
 
-/* It counts by atomics, since the host's barrier can run beside a stream's. */
+/* It counts by atomics, since the host's barrier can run beside a stream's. A barrier that a later
+ * one has overtaken must not wait for that one's arrivals, which may depend on it. */
 FERRY_INLINE void heap_meet(const heap_args &args)
 {
     using namespace ferry::detail;
     ferry_team *team = &args.heap.desk->teams[args.rank];
-    ferry_meeting *meeting = &team->meetings[1];
+    ferry_meeting *meeting = &team->meetings[args.value ? 1 : 2];
     uint64_t syncs = load(&meeting->syncs);
     if (args.job != HEAP_JOB_AWAIT)
         ferry::quiet<ferry::block>(args.heap);
@@ -67,6 +68,8 @@ FERRY_INLINE void heap_meet(const heap_args &args)
             touch(args.heap, true, &meeting->arrivals[load(&team->rank)], sizeof syncs,
                   member(team, place), FERRY_ATOMIC_ADD, 1, 0, false);
     }
+    if (args.value && args.value < syncs)
+        syncs = args.value;
     if (args.job != HEAP_JOB_ARRIVE)
         await<ferry::block>(args.heap, team, meeting, syncs);
 }

@@ -58,7 +58,7 @@ struct gpu_heap {
 
     pthread_mutex_t teams_lock;
     ferry_comm *teams[FERRY_MAX_TEAMS];
-    uint64_t short_meetings[FERRY_MAX_TEAMS];
+    uint64_t short_meetings[FERRY_MAX_TEAMS], queued_barriers[FERRY_MAX_TEAMS];
 };
 
 static inline struct ferry_queue *gpu_queue(const struct gpu_heap *own, int from, int to)

@@ -19,17 +19,21 @@ static ferry_status open_call(struct call *call)
     return ferry_heap_status(call->heap, NULL);
 }
 
-/* Kernels that spin are the quickest, where they all run at once. Replays would repeat a number. */
-static bool may_be_short(const struct call *call, cu_stream stream)
+/* Replays would repeat a number. */
+static bool can_be_numbered(const struct gpu_heap *own, cu_stream stream)
 {
-    struct gpu_heap *own = call->heap->on_gpu;
     int capture = 0;
-    if (!own->runs_together || call->comm->all_ranks == 1)
-        return false;
     struct gpu_visit visit = gpu_enter(own->gpu);
     cu_result result = cu.capture_info(stream, &capture, NULL, NULL, NULL, NULL);
     gpu_leave(own->gpu, visit);
     return result == CU_OK && !capture;
+}
+
+/* Kernels that spin are the quickest, where they all run at once. */
+static bool may_be_short(const struct call *call, cu_stream stream)
+{
+    const struct gpu_heap *own = call->heap->on_gpu;
+    return own->runs_together && call->comm->all_ranks > 1 && can_be_numbered(own, stream);
 }
 
 /* The rank that finds a mismatch launches nothing, so the others' kernels write nothing. */
@@ -44,9 +48,15 @@ static ferry_status meet_shortly(const struct call *call, struct signature signa
     return status == FERRY_OK ? FERRY_OK : comm_fail(call->comm, status);
 }
 
-static ferry_status queue_job(const struct call *call, enum heap_job job, cu_stream stream)
+static ferry_status queue_serving_wait(const struct call *call, cu_stream stream)
 {
-    return gpu_job_run(call->heap, (struct heap_args){.job = job, .rank = call->team}, &stream);
+    struct gpu_heap *own = call->heap->on_gpu;
+    struct heap_args job = {.job = HEAP_JOB_BARRIER, .rank = call->team};
+    if (can_be_numbered(own, stream))
+        job.value = own->queued_barriers[call->team] + 1;
+    TRY(gpu_job_run(call->heap, job, &stream));
+    own->queued_barriers[call->team] += job.value != 0;
+    return FERRY_OK;
 }
 
 static ferry_status meet_on_comm(const struct call *call, cu_stream stream)
@@ -64,7 +74,7 @@ static ferry_status queue_barrier(const struct call *call, cu_stream stream)
         return meet_shortly(call, (struct signature){.operation = OPERATION_TEAM_BARRIER},
                             (struct heap_args){0}, stream);
     if (call->heap->on_gpu->queues)
-        TRY(queue_job(call, HEAP_JOB_BARRIER, stream));
+        TRY(queue_serving_wait(call, stream));
     return meet_on_comm(call, stream);
 }
 
@@ -73,6 +83,7 @@ static ferry_status queue_barrier(const struct call *call, cu_stream stream)
 static ferry_status meet_beside_queues(const struct call *call)
 {
     struct heap_args job = {.job = HEAP_JOB_ARRIVE, .rank = call->team};
+    job.value = ++call->heap->on_gpu->queued_barriers[call->team];
     TRY(gpu_job_run(call->heap, job, NULL));
     TRY(meet_on_comm(call, NULL));
     job.job = HEAP_JOB_AWAIT;

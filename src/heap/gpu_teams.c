@@ -63,7 +63,7 @@ ferry_status gpu_team_write(ferry_heap *heap, int team, ferry_comm *comm, const 
                                      .bytes = (uint64_t)comm->all_ranks,
                                      .value = (uint64_t)team,
                                      .object = ~(comm->id + (uint64_t)team)});
-    own->short_meetings[team] = 0;
+    own->short_meetings[team] = own->queued_barriers[team] = 0;
     pthread_mutex_lock(&own->teams_lock);
     own->teams[team] = comm;
     pthread_mutex_unlock(&own->teams_lock);

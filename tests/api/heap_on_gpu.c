@@ -250,6 +250,54 @@ static void reduce_on_team(struct rank *rank)
     ferry_heap_destroy(heap);
 }
 
+static void stall(void *unused)
+{
+    (void)unused;
+    sleep_seconds(0.1);
+}
+
+/* Rank 0's last barrier starts before its first, which is held up on another stream. The other
+ * ranks reach theirs only after the call in between. */
+static void overtake_barrier(struct rank *rank)
+{
+    enum {
+        FROM_HOST,
+        ON_STREAM,
+        IN_GRAPH,
+        WAYS
+    };
+    ferry_heap *heap = gpu_heap_of(rank);
+    int *word = take_zeroed(heap, sizeof *word);
+    cu_stream last = rank->index == 0 ? rank->streams[1] : rank->stream;
+    for (int way = 0; way < WAYS; way++) {
+        cu_graph_exec graph = NULL;
+        int value = way + 1;
+        CHECK_OK(ferry_put(heap, word, &value, sizeof value, rank->index));
+        if (way == IN_GRAPH) {
+            graph_begin(last, true);
+            CHECK_OK(ferry_team_barrier_async(heap, 0, last));
+            graph = graph_instantiate(graph_end_capture(last));
+        }
+        if (rank->index == 0)
+            CHECK_CUDA(cu_user.launch_host(rank->stream, stall, NULL));
+        CHECK_OK(ferry_team_barrier_async(heap, 0, rank->stream));
+        CHECK_OK(ferry_team_allreduce_async(heap, 0, word, word, 1, FERRY_INT32, FERRY_SUM,
+                                            rank->stream));
+        if (graph)
+            CHECK_CUDA(cu_user.graph_launch(graph, last));
+        else if (way == FROM_HOST && rank->index == 0)
+            CHECK_OK(ferry_team_barrier(heap, 0));
+        else
+            CHECK_OK(ferry_team_barrier_async(heap, 0, last));
+        rank_synchronize(rank);
+        CHECK_OK(ferry_get(heap, &value, word, sizeof value, rank->index));
+        CHECK(value == (way + 1) * rank->size);
+        if (graph)
+            CHECK_CUDA(cu_user.graph_exec_destroy(graph));
+    }
+    ferry_heap_destroy(heap);
+}
+
 static void reduce_unequal_counts(struct rank *rank)
 {
     ferry_heap *heap = gpu_heap_of(rank);
@@ -420,6 +468,8 @@ void suite_cases(void)
     path_cases("graphs", paths, job_run_case, (struct job){.body = replay, .ranks = 3});
     path_cases("reductions", paths, job_run_case,
                (struct job){.body = reduce_on_team, .ranks = 3, .environment = "SIM_MPS=1"});
+    path_cases("overtaking", paths, job_run_case,
+               (struct job){.body = overtake_barrier, .ranks = 3, .seconds = 15});
     job_case("unequal-counts", ON_DEVICES,
              (struct job){.body = reduce_unequal_counts, .ranks = 2, .environment = "SIM_MPS=1"});
     path_cases("threads", paths, job_run_case,
