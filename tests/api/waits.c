@@ -44,6 +44,16 @@ static void collective_against_receive(struct rank *rank)
     CHECK_STATUS(ferry_comm_destroy(trial.comm), FERRY_ERR_DEADLOCK);
 }
 
+/* Each watchdog passes a cycle's failure on to its other communicators in its own time. Making and
+ * destroying a communicator waits for a whole round of it. */
+static void let_failure_spread(struct rank *rank)
+{
+    for (int hop = 0; hop < RANKS; hop++) {
+        CHECK_OK(ferry_comm_destroy(job_new_comm(rank)));
+        job_barrier(rank);
+    }
+}
+
 /* Rank r calls on communicator r and then on its other ones, all on one stream. Communicator c has
  * all ranks, or with `in_pairs` only c and the next. */
 static void across_communicators(struct rank *rank, int count, bool in_pairs)
@@ -63,7 +73,7 @@ static void across_communicators(struct rank *rank, int count, bool in_pairs)
         CHECK(status == FERRY_OK || status == FERRY_ERR_DEADLOCK);
     }
     rank_synchronize(rank);
-    job_barrier(rank);
+    let_failure_spread(rank);
     /* One failed communicator breaks the cycle, so the calls on the others may well complete. */
     int errors = 0;
     for (struct trial *trial = trials; trial < trials + count; trial++) {
