@@ -75,6 +75,12 @@ ferry_status group_add_request(const struct request *request)
     return FERRY_OK;
 }
 
+const struct request *group_latest_request(size_t age)
+{
+    size_t count = open_group.request_count;
+    return age < count ? &open_group.requests[count - 1 - age] : NULL;
+}
+
 ferry_status group_add_creation(const struct creation *creation)
 {
     struct ferry_group *group = &open_group;

@@ -11,6 +11,9 @@ bool group_is_open(void);
 ferry_status group_add_request(const struct request *request);
 ferry_status group_add_creation(const struct creation *creation);
 
+/* Of the open group, with `age` later ones. Or NULL. */
+const struct request *group_latest_request(size_t age);
+
 /* Runs a call whose stream must be joined to another, while no group is open. */
 ferry_status group_run_alone(struct request *request);
 

@@ -1,5 +1,6 @@
 /* Where a call's buffers lie and what its stream is, and from that how the call will run. */
 #include "api/arguments.h"
+#include "api/group.h"
 #include "base/recorder.h"
 #include "link/notice.h"
 #include "link/path.h"
@@ -8,7 +9,8 @@
 #define refuse(...) error_set(FERRY_ERR_ARGUMENT, __VA_ARGS__)
 
 enum {
-    MOST_POINTERS = 3
+    MOST_POINTERS = 3,
+    CALLS_RECALLED = 4
 };
 
 /* The memory that decides how a call runs. */
@@ -25,9 +27,33 @@ static bool has_kind(const struct pointers *all, enum pointer_kind kind)
     return all->kinds & 1U << kind;
 }
 
+static bool lies_in(uint64_t address, const struct buffer *buffer)
+{
+    const struct pointer *pointer = &buffer->pointer;
+    return buffer->bytes && pointer->kind == POINTER_DEVICE &&
+           (pointer->is_exportable || pointer->is_pooled) &&
+           address - pointer->start < pointer->bytes;
+}
+
+/* The driver is slow to ask, and what the open group's calls use cannot be freed before its end. */
+static cu_result inspect(uint64_t address, struct pointer *pointer)
+{
+    const struct request *earlier = NULL;
+    for (size_t age = 0; age < CALLS_RECALLED && (earlier = group_latest_request(age)); age++) {
+        const struct buffer *known =
+            lies_in(address, &earlier->send) ? &earlier->send : &earlier->recv;
+        if (lies_in(address, known)) {
+            *pointer = known->pointer;
+            pointer->on_device = address;
+            return CU_OK;
+        }
+    }
+    return pointer_inspect((const void *)address, pointer);
+}
+
 static void add_pointer(struct pointers *all, struct pointer *pointer, struct place *place)
 {
-    cu_result result = pointer_inspect((const void *)place->address, pointer);
+    cu_result result = inspect(place->address, pointer);
     if (result != CU_OK)
         all->failure = result;
     all->pointers[all->count] = pointer;
@@ -165,11 +191,19 @@ static ferry_status use_stand_in(struct request *request, cu_context foreign)
     return FERRY_OK;
 }
 
-static ferry_status locate_with_gpu(struct request *request, const struct pointers *all,
-                                    bool is_on_host)
+static bool recall_stream(struct request *request)
 {
-    cu_context foreign = NULL;
-    TRY(inspect_stream(comm_gpu(request->comm), &request->stream, &foreign));
+    const struct request *earlier = group_latest_request(0);
+    if (!earlier || earlier->comm != request->comm || !request_is_queued(earlier) ||
+        earlier->foreign_context || earlier->stream.handle != request->stream.handle)
+        return false;
+    request->stream = earlier->stream;
+    return true;
+}
+
+static ferry_status choose_memory(struct request *request, const struct pointers *all,
+                                  bool is_on_host, cu_context foreign)
+{
     const char *obstacle = place_pointers(request, all, foreign);
     if (obstacle && request->stream.capture)
         return refuse("%s cannot be captured in a graph", obstacle);
@@ -229,8 +263,13 @@ ferry_status arguments_locate(const struct arguments *arguments, struct request 
     }
     if (!comm_gpu(comm))
         TRY(attach_late(comm, &all, arguments->stream));
+    if (all.kinds == 1U << POINTER_DEVICE && recall_stream(request))
+        return choose_memory(request, &all, is_on_host, NULL);
     struct gpu_visit visit = gpu_enter(comm_gpu(comm));
-    ferry_status status = locate_with_gpu(request, &all, is_on_host);
+    cu_context foreign = NULL;
+    ferry_status status = inspect_stream(comm_gpu(comm), &request->stream, &foreign);
+    if (status == FERRY_OK)
+        status = choose_memory(request, &all, is_on_host, foreign);
     gpu_leave(comm_gpu(comm), visit);
     return status;
 }

@@ -408,17 +408,12 @@ static ferry_status run_stage(struct collective *call, struct waiter *waiter)
 }
 
 /* True if it got anywhere. */
-static bool advance(struct collective *call, struct waiter *waiter)
+static bool take_stage(struct collective *call, struct waiter *waiter)
 {
     ferry_comm *comm = call->request->comm;
     int stage = call->stage;
     uint64_t phase = call->phase;
     size_t done = comm->steps.done;
-    bool uses_driver =
-        request_is_queued(call->request) || (stage == STAGE_PLAN && call->involves_gpu);
-    const struct gpu *gpu = uses_driver ? comm_gpu(comm) : NULL;
-    struct gpu_visit visit = gpu ? gpu_enter(gpu) : (struct gpu_visit){0};
-
     ferry_status status = stage == STAGE_PREPARE ? comm_failure(comm) : FERRY_OK;
     if (status == FERRY_OK)
         status = run_stage(call, waiter);
@@ -436,11 +431,27 @@ static bool advance(struct collective *call, struct waiter *waiter)
         call->request = call->bounce.original;
         bounce_end(&call->bounce);
     }
-    if (gpu)
-        gpu_leave(gpu, visit);
     if (moved)
         comm_wake(comm);
     return moved || status != FERRY_OK;
+}
+
+/* Ranks that share a thread take each stage together. A queued call that is alone goes as far as it
+ * can in one visit to its context. */
+static bool advance(struct collective *call, struct waiter *waiter, bool is_alone)
+{
+    bool is_queued = request_is_queued(call->request);
+    if (!is_queued && !(call->stage == STAGE_PLAN && call->involves_gpu))
+        return take_stage(call, waiter);
+    const struct gpu *gpu = comm_gpu(call->request->comm);
+    struct gpu_visit visit = gpu_enter(gpu);
+    bool moved = take_stage(call, waiter);
+    for (bool goes_on = moved && is_queued && is_alone; goes_on && call->stage < STAGE_COPY_OUT;) {
+        waiter_reset(waiter);
+        goes_on = take_stage(call, waiter);
+    }
+    gpu_leave(gpu, visit);
+    return moved;
 }
 
 static void start(struct collective *call, rank_set together, bool in_group)
@@ -489,7 +500,7 @@ ferry_status collectives_run(struct collective *collectives, int count, bool in_
         bool moved = false;
         for (struct collective *call = collectives; call < collectives + count; call++)
             if (call->stage != STAGE_DONE) {
-                moved |= advance(call, &waiter);
+                moved |= advance(call, &waiter, count == 1);
                 left -= call->stage == STAGE_DONE;
             }
         if (moved)

@@ -17,6 +17,7 @@ typedef struct CUevent_st *cu_event;
 typedef struct CUmod_st *cu_module;
 typedef struct CUfunc_st *cu_function;
 typedef struct CUgraph_st *cu_graph;
+typedef struct CUgraphNode_st *cu_node;
 typedef struct CUuserObject_st *cu_user_object;
 
 typedef struct {
@@ -61,6 +62,21 @@ typedef struct {
     int flags;
 } cu_access;
 
+typedef struct {
+    int id;
+    union {
+        int flag;
+        uint64_t reserved[8];
+    } value;
+} cu_launch_attribute;
+
+typedef struct {
+    unsigned grid[3], block[3], shared_bytes;
+    cu_stream stream;
+    cu_launch_attribute *attributes;
+    unsigned attribute_count;
+} cu_launch_form;
+
 enum {
     CU_OK = 0,
     CU_ERR_INVALID_VALUE = 1,
@@ -83,6 +99,8 @@ enum {
     CU_DEVICE_64_BIT_MEMORY_OPERATIONS = 122,
     CU_DEVICE_MPS_ENABLED = 133,
     CU_PEER_NATIVE_ATOMICS = 3,
+    CU_FUNCTION_PTX_VERSION = 5,
+    CU_LAUNCH_EARLY = 6,
 
     CU_POINTER_CONTEXT = 1,
     CU_POINTER_MEMORY_TYPE = 2,
@@ -144,6 +162,8 @@ enum {
     X(launch, cuLaunchKernel,                                                                      \
       (cu_function, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned,          \
        cu_stream, void **, void **))                                                               \
+    X(launch_in_form, cuLaunchKernelEx, (const cu_launch_form *, cu_function, void **, void **))   \
+    X(function_attribute, cuFuncGetAttribute, (int *, int, cu_function))                           \
     X(pointer_attributes, cuPointerGetAttributes, (unsigned, const int *, void **, cu_address))    \
     X(memory_info, cuMemGetInfo_v2, (size_t *, size_t *))                                          \
     X(allocate, cuMemAlloc_v2, (cu_address *, size_t))                                             \
@@ -187,8 +207,14 @@ enum {
     X(event_query, cuEventQuery, (cu_event))                                                       \
     X(event_elapsed, cuEventElapsedTime, (float *, cu_event, cu_event))                            \
     X(capture_info, cuStreamGetCaptureInfo_v2,                                                     \
-      (cu_stream, int *, uint64_t *, cu_graph *, const void **, size_t *))                         \
+      (cu_stream, int *, uint64_t *, cu_graph *, const cu_node **, size_t *))                      \
     X(capture_mode_exchange, cuThreadExchangeStreamCaptureMode, (int *))                           \
+    X(graph_add_record, cuGraphAddEventRecordNode,                                                 \
+      (cu_node *, cu_graph, const cu_node *, size_t, cu_event))                                    \
+    X(graph_add_edges, cuGraphAddDependencies,                                                     \
+      (cu_graph, const cu_node *, const cu_node *, size_t))                                        \
+    X(graph_remove_edges, cuGraphRemoveDependencies,                                               \
+      (cu_graph, const cu_node *, const cu_node *, size_t))                                        \
     X(user_object_create, cuUserObjectCreate,                                                      \
       (cu_user_object *, void *, void (*)(void *), unsigned, unsigned))                            \
     X(graph_retain_object, cuGraphRetainUserObject, (cu_graph, cu_user_object, unsigned, unsigned))

@@ -9,7 +9,9 @@
 
 enum {
     MOST_GRID_DEPTH = 65535,
-    MOST_PACK_BLOCKS = 1 << 20
+    MOST_PACK_BLOCKS = 1 << 20,
+    EARLY_PTX_VERSION = 90,
+    EARLY_DRIVER_VERSION = 12030 /* the first that can capture an early launch */
 };
 
 #ifdef FERRY_KERNEL_IMAGE
@@ -53,6 +55,16 @@ static ferry_status load_kernel(cu_module module, const char *name, cu_function 
     return result == CU_OK ? FERRY_OK : driver_error(result, "load one of Ferry's kernels");
 }
 
+/* A new GPU may be running code that was compiled for an older one, which does not wait. */
+static bool can_start_early(cu_function kernel)
+{
+    int driver = 0;
+    int ptx = 0;
+    cu.version(&driver);
+    cu.function_attribute(&ptx, CU_FUNCTION_PTX_VERSION, kernel);
+    return driver >= EARLY_DRIVER_VERSION && ptx >= EARLY_PTX_VERSION;
+}
+
 ferry_status kernels_load(int device, struct kernels *kernels)
 {
     struct kernels loaded;
@@ -71,11 +83,14 @@ ferry_status kernels_load(int device, struct kernels *kernels)
         TRY(load_kernel(module, name, &loaded.reduce[type]));
         snprintf(name, sizeof name, "ferry_collective_%s", ferry_type_name((ferry_type)type));
         TRY(load_kernel(module, name, &loaded.collective[type]));
+        snprintf(name, sizeof name, "ferry_packets_%s", ferry_type_name((ferry_type)type));
+        TRY(load_kernel(module, name, &loaded.packets[type]));
     }
     TRY(load_kernel(module, "ferry_collective_copy", &loaded.collective_copy));
     TRY(load_kernel(module, "ferry_collective_reshape", &loaded.collective_reshape));
     TRY(load_kernel(module, "ferry_flags", &loaded.flags));
     TRY(load_kernel(module, "ferry_pack", &loaded.pack));
+    TRY(load_kernel(module, "ferry_packets_copy", &loaded.packets_copy));
     TRY(load_kernel(module, "ferry_pipes_load", &loaded.pipes_load));
     TRY(load_kernel(module, "ferry_pipes_long", &loaded.pipes_long));
     TRY(load_kernel(module, "ferry_pipes_short", &loaded.pipes_short));
@@ -83,6 +98,7 @@ ferry_status kernels_load(int device, struct kernels *kernels)
     TRY(load_kernel(module, "ferry_transfers_load", &loaded.transfers_load));
     TRY(load_kernel(module, "ferry_transfers_poll", &loaded.transfers_poll));
     TRY(load_kernel(module, "ferry_heap_job", &loaded.heap));
+    loaded.start_early = can_start_early(loaded.packets_copy);
     *kernels = loaded;
     return FERRY_OK;
 }
@@ -177,19 +193,31 @@ cu_result kernels_combine(const struct kernels *kernels, ferry_type type, struct
     return launch(kernel, blocks, GRID_COMBINE_THREADS, args, stream);
 }
 
-struct launch kernels_for_collective(const struct kernels *kernels, struct collective_launch *call)
+void kernels_choose_collective(const struct kernels *kernels, struct collective_launch *call)
 {
     _Static_assert(sizeof call->args <= 4096 && sizeof(struct long_pipe_args) <= 4096,
                    "before Volta, no kernel takes more");
-    cu_function copy =
-        call->args.is_strided ? kernels->collective_reshape : kernels->collective_copy;
-    return (struct launch){call->type < 0 ? copy : kernels->collective[call->type],
-                           call->args.stripes, call->threads, &call->args};
+    cu_function *kernel = &call->launch.kernel;
+    if (call->in_packets)
+        *kernel = call->type < 0 ? kernels->packets_copy : kernels->packets[call->type];
+    else if (call->type < 0)
+        *kernel = call->args.is_strided ? kernels->collective_reshape : kernels->collective_copy;
+    else
+        *kernel = kernels->collective[call->type];
+    call->launch.args = &call->args;
 }
 
-cu_result kernels_launch(const struct launch *what, cu_stream stream)
+/* An early launch spares the stream the wait for an idle GPU between two kernels. */
+cu_result kernels_launch(const struct kernels *kernels, const struct launch *what, cu_stream stream)
 {
-    return launch(what->kernel, what->blocks, what->threads, what->args, stream);
+    cu_launch_attribute early = {CU_LAUNCH_EARLY, .value.flag = 1};
+    cu_launch_form form = {{what->blocks, 1, 1},
+                           {what->threads, 1, 1},
+                           .stream = stream,
+                           .attributes = &early,
+                           .attribute_count = kernels->start_early};
+    void *parameters[] = {what->args};
+    return cu.launch_in_form(&form, what->kernel, parameters, NULL);
 }
 
 cu_result kernels_flags(const struct kernels *kernels, struct flags_args *args, cu_stream stream)

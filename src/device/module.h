@@ -8,15 +8,18 @@
 #include "kernels/heap_args.h"
 #include "kernels/kernel_args.h"
 #include "kernels/pack.h"
+#include "kernels/packet_args.h"
 #include "kernels/strided.h"
 
 struct kernels {
     cu_function copy, copy_even, reduce[COMBINE_TYPES], flags, pack, transfers_load, transfers_poll;
     cu_function heap, strided, collective_copy, collective_reshape, collective[COMBINE_TYPES];
-    cu_function pipes_short, pipes_long, pipes_load;
+    cu_function packets_copy, packets[COMBINE_TYPES], pipes_short, pipes_long, pipes_load;
     int multiprocessors;
+    bool start_early; /* those of a struct launch */
 };
 
+/* Its kernel begins with await_earlier_kernel. */
 struct launch {
     cu_function kernel;
     unsigned blocks, threads;
@@ -25,19 +28,29 @@ struct launch {
 
 struct collective_launch {
     int type; /* of a reduction, or -1 */
-    unsigned threads;
-    struct collective_args args;
+    bool in_packets;
+    union {
+        struct collective_args args;
+        struct packet_args packets;
+    };
     struct launch launch;
 };
 
-struct launch kernels_for_collective(const struct kernels *kernels, struct collective_launch *call);
+static inline struct meeting_args *launch_meeting(struct collective_launch *call)
+{
+    return call->in_packets ? &call->packets.meeting : &call->args.meeting;
+}
+
+/* Completes `call->launch`, whose blocks and threads have been set. */
+void kernels_choose_collective(const struct kernels *kernels, struct collective_launch *call);
 
 /* The rest need the context to be current. */
 
 /* Loads every kernel now: a lazy load later would wait for streams that are waiting for peers. */
 ferry_status kernels_load(int device, struct kernels *kernels);
 
-cu_result kernels_launch(const struct launch *what, cu_stream stream);
+cu_result kernels_launch(const struct kernels *kernels, const struct launch *what,
+                         cu_stream stream);
 cu_result kernels_combine(const struct kernels *kernels, ferry_type type, struct combine_args *args,
                           cu_stream stream);
 cu_result kernels_flags(const struct kernels *kernels, struct flags_args *args, cu_stream stream);

@@ -18,6 +18,10 @@ struct queue {
     bool kernel_reports; /* the call that is being queued raises its own stream flags */
     struct milestone start_report, end_report;
     cu_event replay_order, join;
+    struct graph_end {
+        uint64_t capture;
+        cu_node record, latest; /* the first records `replay_order`, and follows the second */
+    } graph_ends[GPU_CAPTURES];
     cu_stream stand_in; /* made at its first use */
     struct queue_entry entries[QUEUE_DEPTH];
     struct queue_entry captured[QUEUE_CAPTURED]; /* the latest, by number */
@@ -352,13 +356,13 @@ ferry_status queue_begin_kernel(struct queue *queue, const struct call_stream *s
                                 struct queue_entry entry, struct collective_launch *launch)
 {
     const struct stream_flags *flags = queue->setup.flags;
-    struct collective_args *args = &launch->args;
+    struct meeting_args *args = launch_meeting(launch);
     TRY(queue_begin_reported(queue, stream, entry));
     queue_take_reports(queue, &args->started[1], &args->ended[1]);
     args->pulse = runner_flag_address(queue->setup.runner, &flags->pulse);
     args->halted = runner_flag_address(queue->setup.runner, queue->setup.runner->halted);
     args->released = runner_flag_address(queue->setup.runner, &flags->bell);
-    launch->launch = kernels_for_collective(&gpu_of(queue)->kernels, launch);
+    kernels_choose_collective(&gpu_of(queue)->kernels, launch);
     steps_launch(queue->setup.steps, &launch->launch);
     return FERRY_OK;
 }
@@ -378,6 +382,37 @@ ferry_status queue_flush(struct queue *queue, const struct call_stream *stream,
     return gpu_capture_lead(gpu_of(queue), stream->capture, stream->handle);
 }
 
+/* That of this capture; or else the oldest, since ids grow. */
+static struct graph_end *find_graph_end(struct queue *queue, uint64_t capture)
+{
+    struct graph_end *oldest = queue->graph_ends;
+    for (struct graph_end *end = oldest; end < queue->graph_ends + GPU_CAPTURES; end++) {
+        if (end->capture == capture)
+            return end;
+        oldest = end->capture < oldest->capture ? end : oldest;
+    }
+    *oldest = (struct graph_end){.capture = capture};
+    return oldest;
+}
+
+/* An event between two kernels takes longer than a small call. So a graph has one, beside the
+ * stream's own nodes, and each call moves it behind itself. */
+static cu_result record_in_graph(struct queue *queue, const struct call_stream *stream)
+{
+    struct graph_end *end = find_graph_end(queue, stream->capture);
+    const cu_node *tips = NULL;
+    size_t count = 0;
+    cu_result result = cu.capture_info(stream->handle, &(int){0}, NULL, NULL, &tips, &count);
+    if (result == CU_OK && !end->record)
+        result = cu.graph_add_record(&end->record, stream->graph, NULL, 0, queue->replay_order);
+    if (result == CU_OK && end->latest)
+        result = cu.graph_remove_edges(stream->graph, &end->latest, &end->record, 1);
+    end->latest = count ? tips[0] : NULL;
+    for (size_t i = 0; result == CU_OK && i < count; i++)
+        result = cu.graph_add_edges(stream->graph, &tips[i], &end->record, 1);
+    return result;
+}
+
 ferry_status queue_end(struct queue *queue, const struct call_stream *stream,
                        bool uses_copy_streams)
 {
@@ -395,8 +430,8 @@ ferry_status queue_end(struct queue *queue, const struct call_stream *stream,
     add_report(queue, queue->end_report);
     TRY(queue_flush(queue, stream, false));
     if (queue_has_graphs(queue))
-        TRY_CUDA(cu.event_record(queue->replay_order, stream->handle,
-                                 stream->capture ? CU_EVENT_EXTERNAL : 0),
+        TRY_CUDA(stream->capture ? record_in_graph(queue, stream)
+                                 : cu.event_record(queue->replay_order, stream->handle, 0),
                  "record an event");
     return FERRY_OK;
 }

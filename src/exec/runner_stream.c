@@ -76,7 +76,7 @@ static ferry_status queue_some(const struct runner *runner, const struct steps *
         return runner_launch_strided(runner, steps, step, count, stream, taken);
     if (step->kind == STEP_LAUNCH) {
         *taken = 1;
-        TRY_CUDA(kernels_launch(step->launch, stream), "launch a kernel");
+        TRY_CUDA(kernels_launch(&runner->gpu->kernels, step->launch, stream), "launch a kernel");
         return FERRY_OK;
     }
     if (step->kind == STEP_OWN_STRIDED) {

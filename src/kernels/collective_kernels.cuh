@@ -1,17 +1,11 @@
 /* The kernels that run collective_args: one for copies, one for reshapes, and one for each type.
  *
  * In step t a stripe pushes round t, waits until its peers are through step t - 1, combines round
- * t - 1, and gathers round t - 1 or, in a sliced call, t - 2. Nothing is stored in the program's
- * memory before all headers have come. A rank that finds a mismatch launches no kernel. */
+ * t - 1, and gathers round t - 1 or, in a sliced call, t - 2. */
 #ifndef FERRY_KERNELS_COLLECTIVE_KERNELS_CUH
 #define FERRY_KERNELS_COLLECTIVE_KERNELS_CUH
 
 #include "kernels/collective_moves.cuh"
-
-/* A copy is the sum of one source. */
-struct Copied : Element<FERRY_UINT32> {
-    static constexpr unsigned OPERATORS = 1 << FERRY_SUM;
-};
 
 struct Piece {
     uint64_t offset, bytes;
@@ -24,7 +18,7 @@ template <typename E, bool HasBoxes> struct Collective {
     Operands &operands;
     bool is_zero_copy = false; /* it works on the peers' buffers, with no cells */
 
-    /* A reshape is none of these four, and the compiler needs the registers that this saves. */
+    /* A reshape is none of these three, and the compiler needs the registers that this saves. */
     DEVICE_FUNCTION bool is_mapped() const
     {
         return !HasBoxes && args.is_mapped;
@@ -33,11 +27,6 @@ template <typename E, bool HasBoxes> struct Collective {
     DEVICE_FUNCTION bool is_sliced() const
     {
         return !HasBoxes && args.is_sliced;
-    }
-
-    DEVICE_FUNCTION bool in_packets() const
-    {
-        return !HasBoxes && args.in_packets;
     }
 
     DEVICE_FUNCTION bool is_on_host() const
@@ -79,9 +68,6 @@ template <typename E, bool HasBoxes> struct Collective {
     DEVICE_FUNCTION uint64_t cell(unsigned from, unsigned to, unsigned stripe, unsigned slot) const
     {
         unsigned index = from - (from > to);
-        if (in_packets())
-            return sync.arena(to) + args.packets + sync.half() * args.packets_half +
-                   index * args.packets_peer + 2 * stripe * args.piece_bytes;
         if (is_on_host())
             index = args.is_common || slot >= COLLECTIVE_INPUT_SLOTS ? 0 : to - (to > from);
         return args.slots + (is_on_host() ? from : to) * args.slots_stride +
@@ -92,89 +78,91 @@ template <typename E, bool HasBoxes> struct Collective {
     template <typename Move>
     DEVICE_FUNCTION void each_strip(const collective_peers &peers, Move move) const
     {
-        unsigned strip_bytes = (in_packets() ? 1 : COPY_ROWS) * COLLECTIVE_ROW_BYTES;
 #pragma unroll 1
         for (unsigned item = warp_index(); peers.count; item += warp_count()) {
-            uint64_t first = (uint64_t)(item / peers.count) * strip_bytes;
+            uint64_t first = (uint64_t)(item / peers.count) * COPY_STRIP_BYTES;
             if (first >= widest_piece())
                 return;
-            move(peers.ranks[item % peers.count], first, strip_bytes);
+            move(peers.ranks[item % peers.count], first);
         }
     }
 
     DEVICE_FUNCTION void push(unsigned stripe, uint64_t round) const
     {
-        each_strip(args.pushed, [&](unsigned peer, uint64_t first, unsigned strip_bytes) {
+        each_strip(args.pushed, [&](unsigned peer, uint64_t first) {
             const collective_peer &part = args.peers[peer];
             Piece piece = piece_of(part.send_bytes, stripe, round);
             if (first >= piece.bytes)
                 return;
-            unsigned bytes = (unsigned)min(piece.bytes - first, (uint64_t)strip_bytes);
-            uint64_t to = cell(args.rank, peer, stripe, input_slot(round));
+            unsigned bytes = (unsigned)min(piece.bytes - first, (uint64_t)COPY_STRIP_BYTES);
+            uint64_t to = cell(args.meeting.rank, peer, stripe, input_slot(round));
             if (HasBoxes)
                 copy_strided_strip(args.boxes.sent[peer], part.send, to - piece.offset,
                                    piece.offset + first, bytes);
             else
-                copy_strip(sync, {part.send + piece.offset, to, false, in_packets()}, first, bytes);
+                copy_strip({part.send + piece.offset, to}, first, bytes);
         });
     }
 
     DEVICE_FUNCTION void gather(unsigned stripe, uint64_t round) const
     {
-        each_strip(args.gathered, [&](unsigned peer, uint64_t first, unsigned strip_bytes) {
+        each_strip(args.gathered, [&](unsigned peer, uint64_t first) {
             const collective_peer &part = args.peers[peer];
             Piece piece = piece_of(part.recv_bytes, stripe, round);
             bool is_kept = args.kept >> peer & 1;
             if (first >= piece.bytes)
                 return;
-            unsigned bytes = (unsigned)min(piece.bytes - first, (uint64_t)strip_bytes);
+            unsigned bytes = (unsigned)min(piece.bytes - first, (uint64_t)COPY_STRIP_BYTES);
             uint64_t from = (is_kept ? part.send : headers.sends[peer]) + piece.offset;
             if (!is_kept && !is_zero_copy)
-                from = cell(peer, args.rank, stripe,
+                from = cell(peer, args.meeting.rank, stripe,
                             is_sliced() ? result_slot(round) : input_slot(round));
             if (HasBoxes)
                 copy_strided_strip(args.boxes.received[peer], from - piece.offset, part.recv,
                                    piece.offset + first, bytes);
             else
-                copy_strip(sync, {from, part.recv + piece.offset, in_packets() && !is_kept, false},
-                           first, bytes);
+                copy_strip({from, part.recv + piece.offset}, first, bytes);
         });
     }
 
     DEVICE_FUNCTION uint64_t source_of(unsigned peer, unsigned stripe, uint64_t round,
                                        uint64_t offset) const
     {
-        if (peer == args.rank)
+        if (peer == args.meeting.rank)
             return args.peers[peer].send + offset;
         return is_zero_copy ? headers.sends[peer] + offset
-                            : cell(peer, args.rank, stripe, input_slot(round));
+                            : cell(peer, args.meeting.rank, stripe, input_slot(round));
     }
 
     DEVICE_FUNCTION uint64_t target_of(unsigned peer, unsigned stripe, uint64_t round,
                                        uint64_t offset) const
     {
-        if (peer == args.rank)
+        if (peer == args.meeting.rank)
             return args.result ? args.result + offset : 0;
         if (!(args.receivers >> peer & 1))
             return 0;
         return is_zero_copy ? headers.recvs[peer] + offset
-                            : cell(args.rank, peer, stripe, result_slot(round));
+                            : cell(args.meeting.rank, peer, stripe, result_slot(round));
+    }
+
+    /* A barrier must follow. */
+    DEVICE_FUNCTION void list_operands(unsigned stripe, uint64_t round) const
+    {
+        uint64_t offset = piece_of(args.combined_bytes, stripe, round).offset;
+#pragma unroll 1
+        for (unsigned peer = blockDim.x - 1 - threadIdx.x; peer < args.meeting.size;
+             peer += blockDim.x) {
+            operands.sources[peer] = source_of(peer, stripe, round, offset);
+            operands.targets[peer] = target_of(peer, stripe, round, offset);
+        }
     }
 
     /* The host maps only buffers that are aligned, and so are all cells. */
     DEVICE_FUNCTION void combine(unsigned stripe, uint64_t round) const
     {
-        Piece piece = piece_of(args.combined_bytes, stripe, round);
-        if (!piece.bytes)
-            return;
-#pragma unroll 1
-        for (unsigned peer = threadIdx.x; peer < args.size; peer += blockDim.x) {
-            operands.sources[peer] = source_of(peer, stripe, round, piece.offset);
-            operands.targets[peer] = target_of(peer, stripe, round, piece.offset);
-        }
-        __syncthreads();
-        combine_piece(Reduction<E>{sync, operands, headers}, piece.bytes,
-                      !in_packets() && !misalignment(args.peers[args.rank].send | args.result));
+        combine_piece(Reduction<E>{args, operands, headers},
+                      piece_of(args.combined_bytes, stripe, round).bytes,
+                      !misalignment(args.peers[args.meeting.rank].send | args.result));
     }
 
     /* Block 0 sends the headers of mapped buffers for all, once it knows that it is not halted. */
@@ -182,28 +170,16 @@ template <typename E, bool HasBoxes> struct Collective {
     {
         bool is_reporter = blockIdx.x == 0 && threadIdx.x == 0;
         if (is_reporter)
-            sync.report(args.started);
-        if (args.op == COMBINE_SCALED_SUM) {
+            sync.report(args.meeting.started);
+        if (sync.is_scaled()) {
             if (threadIdx.x == 0)
-                read_scale();
+                sync.read_own_scale(sizeof(typename E::Stored), headers.scales[args.meeting.rank]);
             __syncthreads();
         }
         if (!is_mapped())
             sync.send_headers(1, headers);
         else if (blockIdx.x == 0 && !__syncthreads_or(is_reporter && sync.is_halted_at_start()))
             sync.send_headers(gridDim.x, headers);
-    }
-
-    DEVICE_FUNCTION void read_scale() const
-    {
-        uint64_t(&own)[2] = headers.scales[args.rank];
-        own[0] = args.scale_value[0];
-        own[1] = args.scale_value[1];
-        if (args.scale) {
-            uint4 value = unit_load(args.scale, sizeof(typename E::Stored));
-            own[0] = (uint64_t)value.y << 32 | value.x;
-            own[1] = (uint64_t)value.w << 32 | value.z;
-        }
     }
 
     /* A rank whose buffers are mapped needs its peers' headers in order to know how the call goes.
@@ -233,7 +209,7 @@ template <typename E, bool HasBoxes> struct Collective {
         bool needs_headers = !is_mapped();
         if (unsigned outcome = is_mapped() ? choose_way(stripe) : 0)
             return outcome;
-        bool has_cells = !in_packets() && !is_zero_copy;
+        bool has_cells = !is_zero_copy;
         bool closes = is_zero_copy || args.is_uneven;
         uint64_t last = rounds() + is_sliced();
 #pragma unroll 1
@@ -242,6 +218,8 @@ template <typename E, bool HasBoxes> struct Collective {
                 push(stripe, step);
             if (step > 0) {
                 uint64_t awaited = step > last ? args.duration : has_cells * step;
+                if (!HasBoxes && step <= rounds())
+                    list_operands(stripe, step - 1);
                 if (unsigned outcome =
                         sync.await_peers(stripe, needs_headers ? &headers : nullptr, awaited))
                     return outcome;
@@ -261,27 +239,11 @@ template <typename E, bool HasBoxes> struct Collective {
         return 0;
     }
 
-    /* The block's own stripe and then, in the last block, those that were left. */
     DEVICE_FUNCTION void run_all()
     {
         enter();
-        unsigned stripe = blockIdx.x;
-        uint64_t step = 0;
-#pragma unroll 1
-        for (bool is_own = true;; is_own = false) {
-            if (run(stripe, step) == Sync::LEAVES)
-                sync.leave(stripe, step);
-            if (is_own && !is_last_block(&sync.state->ended_blocks))
-                return;
-            uint64_t left =
-                sync.left_stripes() & (is_own ? UINT64_MAX : (UINT64_MAX - 1) << stripe);
-            if (!left)
-                break;
-            stripe = __ffsll((long long)left) - 1;
-            step = sync.step_of_left(stripe);
-            sync.may_leave = false;
-        }
-        sync.finish();
+        if (sync.run_stripes([&](unsigned stripe, uint64_t &step) { return run(stripe, step); }))
+            sync.finish();
     }
 };
 

@@ -7,23 +7,13 @@
 #include "kernels/totals.cuh"
 #include "kernels/units.cuh"
 
-/* Polls packets that have been fetched once. Their sender's header has come, so only a death keeps
- * them away, and then the output is undefined. */
-DEVICE_FUNCTION uint4 await_packets(const Sync &sync, uint64_t address, uint4 (&packets)[2])
-{
-    unsigned polls = 0;
-    while (!packets_have_come(packets, sync.packet_flag()) && !sync.should_give_up(polls))
-        packets_fetch(address, packets);
-    return packets_data(packets);
-}
-
 /* ---- Copies, of which each warp takes a strip at a time ---- */
 
 constexpr unsigned COPY_ROWS = 8;
+constexpr unsigned COPY_STRIP_BYTES = COPY_ROWS * COLLECTIVE_ROW_BYTES;
 
 struct PieceCopy {
     uint64_t from, to;
-    bool from_packets, to_packets;
 };
 
 DEVICE_FUNCTION void copy_rows(const PieceCopy &copy, uint64_t first, unsigned bytes)
@@ -40,27 +30,15 @@ DEVICE_FUNCTION void copy_rows(const PieceCopy &copy, uint64_t first, unsigned b
             store_vector(copy.to + first + own + row * COLLECTIVE_ROW_BYTES, rows[row]);
 }
 
-DEVICE_FUNCTION void copy_strip(const Sync &sync, const PieceCopy &copy, uint64_t first,
-                                unsigned bytes)
+DEVICE_FUNCTION void copy_strip(const PieceCopy &copy, uint64_t first, unsigned bytes)
 {
-    bool is_plain = !copy.from_packets && !copy.to_packets && !misalignment(copy.from | copy.to);
-    unsigned in_rows = is_plain ? bytes - bytes % VECTOR_BYTES : 0;
+    unsigned in_rows = misalignment(copy.from | copy.to) ? 0 : bytes - bytes % VECTOR_BYTES;
     if (in_rows)
         copy_rows(copy, first, in_rows);
 #pragma unroll 1
     for (unsigned at = in_rows + lane() * VECTOR_BYTES; at < bytes; at += COLLECTIVE_ROW_BYTES) {
         unsigned unit_bytes = min(bytes - at, VECTOR_BYTES);
-        uint4 unit, packets[2];
-        if (copy.from_packets) {
-            packets_fetch(packets_at(copy.from, first + at), packets);
-            unit = await_packets(sync, packets_at(copy.from, first + at), packets);
-        } else {
-            unit = unit_load(copy.from + first + at, unit_bytes);
-        }
-        if (copy.to_packets)
-            packets_store(packets_at(copy.to, first + at), unit, sync.packet_flag());
-        else
-            unit_store(copy.to + first + at, unit_bytes, unit);
+        unit_store(copy.to + first + at, unit_bytes, unit_load(copy.from + first + at, unit_bytes));
     }
 }
 
@@ -93,23 +71,23 @@ struct Operands {
 
 /* What reduce_part needs to know. */
 template <typename E> struct Reduction {
-    const Sync &sync;
+    const collective_args &args;
     const Operands &operands;
     const Headers &headers;
 
     DEVICE_FUNCTION int op() const
     {
-        return sync.args.op;
+        return args.meeting.op;
     }
 
     DEVICE_FUNCTION int sources() const
     {
-        return sync.args.sources;
+        return args.sources;
     }
 
     DEVICE_FUNCTION uint64_t source(int index) const
     {
-        return operands.sources[sync.args.first_source + index];
+        return operands.sources[args.first_source + index];
     }
 
     DEVICE_FUNCTION typename E::Stored scale(int index) const
@@ -121,14 +99,13 @@ template <typename E> struct Reduction {
 
     template <typename Store> DEVICE_FUNCTION void each_target(Store store) const
     {
-        const collective_args &args = sync.args;
-        unsigned count = args.is_sliced ? args.size : 1;
+        unsigned count = args.is_sliced ? args.meeting.size : 1;
         /* Starting with the next rank spreads the writers over the links. */
 #pragma unroll 1
-        for (unsigned i = 0, rank = args.rank; i < count; i++) {
+        for (unsigned i = 0, rank = args.meeting.rank; i < count; i++) {
             if (operands.targets[rank])
                 store(operands.targets[rank]);
-            rank = rank + 1 == args.size ? 0 : rank + 1;
+            rank = rank + 1 == args.meeting.size ? 0 : rank + 1;
         }
     }
 };
@@ -172,34 +149,23 @@ template <typename E> struct RowsPart {
 template <typename E> struct UnitPart {
     static constexpr int LANES = VECTOR_BYTES / sizeof(typename E::Stored);
     static constexpr int BATCH = 4;
-    using Fetched = uint4[2];
+    using Fetched = uint4[1];
 
-    const Sync &sync;
-    uint64_t own_source, offset;
+    uint64_t offset;
     unsigned bytes;
-
-    DEVICE_FUNCTION bool is_in_packets(uint64_t source) const
-    {
-        return sync.args.in_packets && source != own_source;
-    }
 
     DEVICE_FUNCTION void fetch(uint64_t source, Fetched &fetched) const
     {
-        if (is_in_packets(source))
-            packets_fetch(packets_at(source, offset), fetched);
-        else if (unit_is_vector(source + offset, bytes))
+        if (unit_is_vector(source + offset, bytes))
             fetched[0] = load_fresh_vector(source + offset);
     }
 
     /* The long way to load is here, where it is not unrolled. */
     DEVICE_FUNCTION void unpack(uint64_t source, Fetched &fetched, uint32_t (&words)[4]) const
     {
-        uint4 unit[1] = {fetched[0]};
-        if (is_in_packets(source))
-            unit[0] = await_packets(sync, packets_at(source, offset), fetched);
-        else if (!unit_is_vector(source + offset, bytes))
-            unit[0] = unit_load(source + offset, bytes);
-        words_of(unit, words);
+        if (!unit_is_vector(source + offset, bytes))
+            fetched[0] = unit_load(source + offset, bytes);
+        words_of(fetched, words);
     }
 
     DEVICE_FUNCTION void store(const Reduction<E> &work, const uint32_t (&words)[4]) const
@@ -221,8 +187,7 @@ DEVICE_FUNCTION void combine_piece(const Reduction<E> &work, uint64_t bytes, boo
 #pragma unroll 1
     for (uint64_t at = in_rows + threadIdx.x * VECTOR_BYTES; at < bytes;
          at += blockDim.x * VECTOR_BYTES)
-        reduce_part<E>(work, UnitPart<E>{work.sync, work.operands.sources[work.sync.args.rank], at,
-                                         (unsigned)min(bytes - at, (uint64_t)VECTOR_BYTES)});
+        reduce_part<E>(work, UnitPart<E>{at, (unsigned)min(bytes - at, (uint64_t)VECTOR_BYTES)});
 }
 
 #endif

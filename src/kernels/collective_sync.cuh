@@ -1,11 +1,9 @@
-/* How the kernels of collective_args wait for each other, give up, and tell the host. */
+/* How the kernels of collective_args wait for each other, round by round. */
 #ifndef FERRY_KERNELS_COLLECTIVE_SYNC_CUH
 #define FERRY_KERNELS_COLLECTIVE_SYNC_CUH
 
-#include <stddef.h>
-
-#include "kernels/combine_args.h"
-#include "kernels/spinning.cuh"
+#include "kernels/collective_args.h"
+#include "kernels/meeting.cuh"
 
 /* What the headers have brought, in shared memory. */
 struct Headers {
@@ -13,25 +11,17 @@ struct Headers {
     uint64_t scales[FERRY_MAX_RANKS][2];
 };
 
-struct Sync {
+struct Sync : Meeting {
     static constexpr unsigned PULSE_STEPS = 16;
     /* For so long, what block 0 has read of `halted` holds for the others too. */
     static constexpr uint64_t FRESH_NANOSECONDS = 1000000;
 
-    /* How a wait ends, in bits, since each thread knows a part. */
-    static constexpr unsigned GAVE_UP = 1, LEAVES = 2, SOME_NOT_MAPPED = 4;
-
-    const collective_args &args;
-    collective_state *state;
-    uint64_t calls;
+    const collective_args &call;
     unsigned slot;
-    bool may_leave = gridDim.x > 1;
 
-    DEVICE_FUNCTION explicit Sync(const collective_args &all)
-        : args(all), state(reach((collective_state *)all.state))
+    DEVICE_FUNCTION explicit Sync(const collective_args &all) : Meeting(all.meeting), call(all)
     {
         const volatile collective_state *fresh = state;
-        calls = fresh->calls + COLLECTIVE_FIRST_CALL;
         slot = fresh->slot;
         if (threadIdx.x == blockDim.x - 1)
             time() = fresh->time;
@@ -44,88 +34,23 @@ struct Sync {
         return at_start;
     }
 
-    DEVICE_FUNCTION unsigned half() const
-    {
-        return (unsigned)calls % 2;
-    }
-
-    /* Never 0, which is what a wipe leaves. */
-    DEVICE_FUNCTION uint32_t packet_flag() const
-    {
-        return (uint32_t)calls | 1U << 31;
-    }
-
-    DEVICE_FUNCTION uint64_t header() const
-    {
-        return (calls ^ args.identity) << 1;
-    }
-
-    DEVICE_FUNCTION uint64_t arena(unsigned rank) const
-    {
-        return args.arenas + rank * args.arena_stride;
-    }
-
-    DEVICE_FUNCTION uint64_t line(unsigned reader, unsigned stripe, unsigned writer) const
-    {
-        return arena(reader) + (stripe * args.size + writer) * sizeof(collective_line);
-    }
-
-    DEVICE_FUNCTION uint64_t half_of(uint64_t line) const
-    {
-        return line + half() * sizeof(collective_line::collective_half);
-    }
-
     /* With mapped buffers, a rank's own header tells its blocks when it was not halted. */
     DEVICE_FUNCTION bool gets_header(unsigned peer) const
     {
-        return peer != args.rank || args.is_mapped;
+        return peer != args.rank || call.is_mapped;
     }
 
     /* ---- Waiting ---- */
 
-    /* After each poll that was in vain. */
-    DEVICE_FUNCTION bool should_give_up(unsigned &polls) const
-    {
-        if (polls < EAGER_POLLS) {
-            polls++;
-            return false;
-        }
-        pause_briefly();
-        return is_released(state, args.released);
-    }
-
-    /* Headers and progress share the loop, so that a warp polls both at once. */
-    DEVICE_FUNCTION unsigned await(uint64_t address, uint64_t wanted, bool is_header) const
-    {
-        uint64_t since = 0;
-        for (unsigned polls = 0;;) {
-            uint64_t seen = flag_load(address);
-            if (is_header && (seen ^ wanted) <= 1)
-                return seen % 2 ? 0 : SOME_NOT_MAPPED;
-            if (!is_header && seen >= wanted)
-                return 0;
-            if (should_give_up(polls))
-                return GAVE_UP;
-            if (polls < EAGER_POLLS || !may_leave)
-                continue;
-            uint64_t now = read_nanoseconds();
-            since = since ? since : now;
-            if (now - since > PATIENCE_NANOSECONDS)
-                return LEAVES;
-        }
-    }
-
     DEVICE_FUNCTION void read_extras(uint64_t half, unsigned rank, Headers &headers) const
     {
-        const auto *theirs = reach((const collective_line::collective_half *)half);
-        if (args.is_mapped) {
+        if (call.is_mapped) {
+            const auto *theirs = reach((const collective_line::collective_half *)half);
             headers.sends[rank] = load_fresh(theirs->send);
             headers.recvs[rank] = load_fresh(theirs->recv);
         }
-        if (args.op == COMBINE_SCALED_SUM) {
-            headers.scales[rank][0] = load_fresh(theirs->scale[0]);
-            headers.scales[rank][1] = load_fresh(theirs->scale[1]);
-        }
+        if (is_scaled())
+            read_scale(half, headers.scales[rank]);
     }
 
     /* The whole block waits for all peers: for their headers if `headers` is not NULL, and until
@@ -144,18 +69,18 @@ struct Sync {
             outcome |=
                 await(is_header ? half_of(theirs) : theirs + offsetof(collective_line, progress),
                       is_header ? header() : time() + step, is_header);
-            if (is_header && (args.is_mapped || args.op == COMBINE_SCALED_SUM))
+            if (is_header)
                 read_extras(half_of(theirs), peer, *headers);
         }
         if (__syncthreads_or(outcome & (GAVE_UP | LEAVES)))
             return __syncthreads_or(outcome & GAVE_UP) ? GAVE_UP : LEAVES;
-        return headers && args.is_mapped && __syncthreads_or(outcome) ? SOME_NOT_MAPPED : 0;
+        return headers && call.is_mapped && __syncthreads_or(outcome) ? SOME_NOT_MAPPED : 0;
     }
 
     /* The whole block, which has nothing more to do. */
     DEVICE_FUNCTION void await_release() const
     {
-        for (unsigned polls = 0; threadIdx.x == 0 && !should_give_up(polls);)
+        for (Wait wait; threadIdx.x == 0 && !go_on(wait, false);)
             continue;
         __syncthreads();
     }
@@ -165,16 +90,15 @@ struct Sync {
     DEVICE_FUNCTION void send_header(unsigned stripe, unsigned peer, const Headers &own) const
     {
         uint64_t half = half_of(line(peer, stripe, args.rank));
-        if (!args.is_mapped && args.op != COMBINE_SCALED_SUM) {
+        if (!call.is_mapped && !is_scaled()) {
             store_fresh(half, header());
             return;
         }
         auto *ours = reach((collective_line::collective_half *)half);
-        ours->send = peer == args.rank ? read_nanoseconds() : args.peers[peer].send_there;
-        ours->recv = args.peers[peer].recv_there;
-        ours->scale[0] = own.scales[args.rank][0];
-        ours->scale[1] = own.scales[args.rank][1];
-        flag_store(half, header() | args.is_mapped);
+        ours->send = peer == args.rank ? read_nanoseconds() : call.peers[peer].send_there;
+        ours->recv = call.peers[peer].recv_there;
+        write_scale(half, own.scales[args.rank]);
+        flag_store(half, header() | call.is_mapped);
     }
 
     /* To all peers, for `stripes` from the block's own on. */
@@ -200,13 +124,6 @@ struct Sync {
 
     /* ---- Telling the host ---- */
 
-    DEVICE_FUNCTION void report(const kernel_report (&reports)[COLLECTIVE_REPORTS]) const
-    {
-#pragma unroll
-        for (int i = 0; i < COLLECTIVE_REPORTS; i++)
-            send_report(reports[i]);
-    }
-
     DEVICE_FUNCTION bool is_halted() const
     {
         return *reach((const volatile uint64_t *)args.halted);
@@ -230,55 +147,11 @@ struct Sync {
         return read_nanoseconds() - headers.sends[args.rank] > FRESH_NANOSECONDS && is_halted();
     }
 
-    /* Peers write this half again only after they have seen the next call's header. */
-    DEVICE_FUNCTION void wipe_packets() const
-    {
-        uint64_t start = arena(args.rank) + args.packets + half() * args.packets_half;
-#pragma unroll 1
-        for (unsigned at = threadIdx.x * VECTOR_BYTES; at < args.packets_half;
-             at += blockDim.x * VECTOR_BYTES)
-            store_vector(start + at, make_uint4(0, 0, 0, 0));
-        __threadfence_system();
-        __syncthreads();
-    }
-
-    /* ---- Ending. The whole block calls these, after a barrier. ---- */
-
-    DEVICE_FUNCTION void leave(unsigned stripe, uint64_t step) const
-    {
-        if (threadIdx.x == 0) {
-            state->steps[stripe] = step;
-            atomicAdd(&state->left_stripes, 1ULL << stripe);
-        }
-    }
-
-    /* These three are for the last block. */
-    DEVICE_FUNCTION uint64_t left_stripes() const
-    {
-        return gridDim.x == 1 ? 0 : *(volatile unsigned long long *)&state->left_stripes;
-    }
-
-    DEVICE_FUNCTION uint64_t step_of_left(unsigned stripe) const
-    {
-        return *(volatile uint64_t *)&state->steps[stripe];
-    }
-
     DEVICE_FUNCTION void finish() const
     {
-        if (calls % COLLECTIVE_WIPE_CALLS < 2)
-            wipe_packets();
-        if (threadIdx.x != 0)
-            return;
-        bool rotates = !args.in_packets && !args.is_uneven;
-        state->calls = calls - COLLECTIVE_FIRST_CALL + 1;
-        state->time = time() + args.duration;
-        state->slot = rotates ? (slot + args.rounds) % COLLECTIVE_INPUT_SLOTS : slot;
-        state->left_stripes = 0;
-        if (args.ends_on_host)
-            __threadfence_system();
-        else
-            __threadfence();
-        report(args.ended);
+        state->time = time() + call.duration;
+        state->slot = call.is_uneven ? slot : (slot + call.rounds) % COLLECTIVE_INPUT_SLOTS;
+        Meeting::finish();
     }
 };
 

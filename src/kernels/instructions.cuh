@@ -96,6 +96,27 @@ DEVICE_FUNCTION void pause_briefly()
 #endif
 }
 
+/* While a thread polls shared memory. The other warps run anyway. */
+DEVICE_FUNCTION void yield_to_block()
+{
+}
+
+/* For a kernel that is launched early, before its first access to global memory. */
+DEVICE_FUNCTION void await_earlier_kernel()
+{
+#if __CUDA_ARCH__ >= 900
+    asm volatile("griddepcontrol.wait;" : : : "memory");
+#endif
+}
+
+/* The next kernel's blocks may take room once all of this one's have said so, or ended. */
+DEVICE_FUNCTION void let_next_kernel_start()
+{
+#if __CUDA_ARCH__ >= 900
+    asm volatile("griddepcontrol.launch_dependents;");
+#endif
+}
+
 DEVICE_FUNCTION uint64_t read_nanoseconds()
 {
     uint64_t now;

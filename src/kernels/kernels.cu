@@ -5,6 +5,7 @@
 #include "kernels/flag_kernel.cuh"
 #include "kernels/heap_kernel.cuh"
 #include "kernels/pack_kernel.cuh"
+#include "kernels/packet_kernels.cuh"
 #include "kernels/pipe_kernels.cuh"
 #include "kernels/strided_kernel.cuh"
 #include "kernels/transfer_kernels.cuh"

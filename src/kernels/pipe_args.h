@@ -10,8 +10,8 @@
 #ifndef FERRY_KERNELS_PIPE_ARGS_H
 #define FERRY_KERNELS_PIPE_ARGS_H
 
-#include "kernels/collective_args.h"
 #include "kernels/kernel_grid.h"
+#include "kernels/meeting_args.h"
 #include "kernels/transfer.h"
 
 enum {
@@ -23,6 +23,8 @@ enum {
     PIPE_LONG_LIST_WORDS = 496
 };
 
+#define PIPE_MOST_CHUNKS ((uint64_t)INT32_MAX) /* of an end, in one ring */
+
 enum pipe_role {
     PIPE_SENDS,
     PIPE_RECEIVES,
@@ -33,12 +35,13 @@ enum pipe_role {
 struct pipe_state {
     struct collective_state collectives;
     uint64_t positions[FERRY_MAX_RANKS][2][PIPE_RINGS]; /* chunks so far, by peer and role */
-    uint32_t ended_blocks, outcome;
+    uint32_t ended_blocks;
 };
 
 struct pipe_message {
     uint64_t buffer, bytes;
-    uint64_t cells; /* or 0 if it goes in packets */
+    uint64_t cells;            /* or 0 if it goes in packets */
+    uint32_t ends[PIPE_RINGS]; /* the chunks of its end, up to its own last */
     uint32_t number;
     uint8_t cell_bits, chunk_bits;
     uint16_t unused;
@@ -50,16 +53,17 @@ struct pipe_end {
     uint64_t freed;           /* in the sender's: a count for each slot, those of packets first */
     uint64_t report;          /* its struct channel_end */
     uint64_t released;        /* once this is above 1, it waits no more */
-    uint64_t chunks[PIPE_RINGS];
+    uint32_t chunks[PIPE_RINGS];
     uint32_t first_message, messages, first_strand;
     uint8_t strand_bits, slot_bits[PIPE_RINGS];
+    uint8_t flag_bits; /* of the distance between two of those flags or counts */
     uint8_t role, peer;
 };
 
 /* Where a strand goes on. Numbers of chunks wrap. */
 struct pipe_cursor {
     uint32_t message;
-    uint32_t first[PIPE_RINGS]; /* that message's first chunks */
+    uint32_t first[PIPE_RINGS]; /* the end's first chunks */
     uint32_t next[PIPE_RINGS];  /* the strand's own, counted from those */
     uint32_t unused;
 };

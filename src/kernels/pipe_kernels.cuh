@@ -36,19 +36,10 @@ DEVICE_FUNCTION Progress run_strands(const Pipes &pipes, unsigned warp, unsigned
     }
 }
 
-/* Gives the last block the PIPE_PASS bits of all. */
-DEVICE_FUNCTION bool gather_outcome(pipe_state *state, Progress progress, unsigned &outcome)
+DEVICE_FUNCTION unsigned outcome_of_block(Progress progress)
 {
-    outcome = __syncthreads_or(progress.is_pending) ? PIPE_PASS_IS_PENDING : 0;
-    outcome |= __syncthreads_or(progress.has_moved) ? PIPE_PASS_HAS_MOVED : 0;
-    if (gridDim.x == 1)
-        return true;
-    if (threadIdx.x == 0 && outcome)
-        atomicOr(&state->outcome, outcome);
-    if (!is_last_block(&state->ended_blocks))
-        return false;
-    outcome = *(volatile uint32_t *)&state->outcome;
-    return true;
+    unsigned outcome = __syncthreads_or(progress.is_pending) ? PIPE_PASS_IS_PENDING : 0;
+    return __syncthreads_or(progress.has_moved) ? outcome | PIPE_PASS_HAS_MOVED : outcome;
 }
 
 /* Before Volta, a pointer into the arguments would give every thread a copy of them. */
@@ -67,6 +58,7 @@ template <typename Args> DEVICE_FUNCTION const uint64_t *list_of(const Args &arg
 
 DEVICE_FUNCTION void run_pipes(const pipe_launch &launch, const uint64_t *list)
 {
+    await_earlier_kernel();
     Pipes pipes(launch.work, list);
     pipe_state *state = reach((pipe_state *)pipes.ends->state);
     if (blockIdx.x == 0 && threadIdx.x == 0)
@@ -79,19 +71,19 @@ DEVICE_FUNCTION void run_pipes(const pipe_launch &launch, const uint64_t *list)
             pipes, (is_alone ? 0 : blockIdx.x * warp_count()) + warp_index(),
             (is_alone ? 1 : gridDim.x) * warp_count(), !is_alone && !launch.work.resumes,
             launch.outcome ? PASS_PATIENCE_NANOSECONDS : patience);
-        if (!is_alone && !gather_outcome(state, progress, outcome))
+        if (!is_alone && !(outcome = end_block(&state->ended_blocks, outcome_of_block(progress))))
             return;
         if (is_alone || launch.outcome || !(outcome & PIPE_PASS_IS_PENDING))
             break;
     }
+    let_next_kernel_start();
     if (!launch.work.resumes)
         pipes.advance_positions();
     __syncthreads();
     if (threadIdx.x != 0)
         return;
-    state->outcome = 0;
     __threadfence();
-    send_report({launch.outcome, outcome});
+    send_report({launch.outcome, outcome & ~LAST_BLOCK});
     send_report(launch.ended);
 }
 
@@ -109,6 +101,7 @@ extern "C" __global__ void __launch_bounds__(PIPE_MOST_THREADS, 1)
 
 extern "C" __global__ void ferry_pipes_load(KERNEL_PARAMETER(pipe_load_args) args)
 {
+    await_earlier_kernel();
     if (threadIdx.x < args.count)
         reach((uint64_t *)args.to, args.count)[threadIdx.x] = args.words[threadIdx.x];
 }

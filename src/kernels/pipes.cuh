@@ -59,7 +59,7 @@ struct Strand {
     template <int Ring> DEVICE_FUNCTION uint64_t freed() const
     {
         unsigned first = Ring == PIPE_CELLS ? 1U << end.slot_bits[PIPE_PACKETS] : 0;
-        return end.freed + (first + slot<Ring>()) * sizeof(uint64_t);
+        return end.freed + ((first + slot<Ring>()) << end.flag_bits);
     }
 
     template <int Ring> DEVICE_FUNCTION void start(unsigned index)
@@ -70,11 +70,10 @@ struct Strand {
             index < stride<Ring>() ? (index - at.first[Ring]) & (stride<Ring>() - 1) : NO_CHUNK;
     }
 
-    template <int Ring> DEVICE_FUNCTION void pass_message(const pipe_message &message)
+    template <int Ring> DEVICE_FUNCTION uint64_t index_in(const pipe_message &message) const
     {
-        uint32_t chunks = (uint32_t)pipe_chunks(&message, end.role, Ring);
-        at.first[Ring] += chunks;
-        at.next[Ring] -= at.next[Ring] == NO_CHUNK ? 0 : chunks;
+        return at.next[Ring] -
+               (message.ends[Ring] - (uint32_t)pipe_chunks(&message, end.role, Ring));
     }
 
     template <int Ring> DEVICE_FUNCTION bool has_room() const
@@ -102,7 +101,7 @@ struct Strand {
     DEVICE_FUNCTION bool move_packets(const pipe_message &message) const
     {
         uint64_t offset =
-            ((uint64_t)at.next[PIPE_PACKETS] << PIPE_PACKET_BITS) + lane() * VECTOR_BYTES;
+            (index_in<PIPE_PACKETS>(message) << PIPE_PACKET_BITS) + lane() * VECTOR_BYTES;
         bool has_data = !message.cells && offset < message.bytes;
         unsigned bytes =
             has_data ? (unsigned)min(message.bytes - offset, (uint64_t)VECTOR_BYTES) : 0;
@@ -129,9 +128,9 @@ struct Strand {
 
     DEVICE_FUNCTION bool move_cell(const pipe_message &message) const
     {
-        uint64_t offset = (uint64_t)at.next[PIPE_CELLS] << message.chunk_bits;
+        uint64_t offset = index_in<PIPE_CELLS>(message) << message.chunk_bits;
         uint64_t cell = message.cells + ((uint64_t)slot<PIPE_CELLS>() << message.cell_bits);
-        uint64_t filled = end.filled + slot<PIPE_CELLS>() * sizeof(uint64_t);
+        uint64_t filled = end.filled + (slot<PIPE_CELLS>() << end.flag_bits);
         Copy copy = {message.buffer + offset,
                      end.role == PIPE_COPIES ? message.cells + offset : cell,
                      min(message.bytes - offset, (uint64_t)1 << message.chunk_bits)};
@@ -159,9 +158,8 @@ struct Strand {
     /* True when it is through its chunks of the message in that ring. */
     template <int Ring> DEVICE_FUNCTION bool move_part(const pipe_message &message)
     {
-        uint32_t stop = (uint32_t)pipe_chunks(&message, end.role, Ring);
 #pragma unroll 1
-        while (at.next[Ring] < stop) {
+        while (at.next[Ring] < message.ends[Ring]) {
             if (!polls || moves == MOST_CHUNKS_A_VISIT)
                 return false;
             if (Ring == PIPE_PACKETS ? move_packets(message) : move_cell(message)) {
@@ -174,20 +172,39 @@ struct Strand {
         return true;
     }
 
-    DEVICE_FUNCTION Progress run(const pipe_message *messages)
+    DEVICE_FUNCTION bool is_past(const uint32_t (&ends)[PIPE_RINGS]) const
+    {
+        return at.next[PIPE_PACKETS] >= ends[PIPE_PACKETS] &&
+               at.next[PIPE_CELLS] >= ends[PIPE_CELLS];
+    }
+
+    /* Most messages of a long group have no chunk for this strand. */
+    DEVICE_FUNCTION void find_message(const pipe_message *messages)
     {
 #pragma unroll 1
-        for (; at.message < end.messages; at.message++) {
-            const pipe_message &message = messages[end.first_message + at.message];
-            if (!move_part<PIPE_PACKETS>(message) || !move_part<PIPE_CELLS>(message))
+        for (unsigned last = end.messages - 1, tried = at.message; at.message < last;
+             tried = (at.message + last) / 2) {
+            if (is_past(messages[tried].ends))
+                at.message = tried + 1;
+            else
+                last = tried;
+        }
+    }
+
+    DEVICE_FUNCTION Progress run(const pipe_message *messages)
+    {
+        messages += end.first_message;
+#pragma unroll 1
+        while (!is_past(end.chunks)) {
+            find_message(messages);
+            if (!move_part<PIPE_PACKETS>(messages[at.message]) ||
+                !move_part<PIPE_CELLS>(messages[at.message]))
                 break;
-            pass_message<PIPE_PACKETS>(message);
-            pass_message<PIPE_CELLS>(message);
         }
         collective_state *state = &reach((pipe_state *)end.state)->collectives;
         if (!polls && warp_any(lane() == 0 && is_released(state, end.released)))
-            at.message = end.messages;
-        return {moves > 0, at.message < end.messages};
+            at.next[PIPE_PACKETS] = at.next[PIPE_CELLS] = NO_CHUNK;
+        return {moves > 0, !is_past(end.chunks)};
     }
 };
 

@@ -31,6 +31,14 @@ template <ferry_type Type> struct Element;
     };
 ELEMENT_TYPES(DEFINE_ELEMENT)
 
+/* A copy is the sum of one source. */
+struct Copied : Element<FERRY_UINT32> {
+    static constexpr unsigned OPERATORS = 1 << FERRY_SUM;
+};
+
+template <typename E> constexpr bool IS_COPY = false;
+template <> constexpr inline bool IS_COPY<Copied> = true;
+
 /* The running results of one thread's elements, which come and go packed in `Words`. The operator
  * is chosen here, for many elements at once, so that all operators share one copy of the loads and
  * stores. */

@@ -3,7 +3,7 @@
 #ifndef FERRY_KERNELS_UNITS_CUH
 #define FERRY_KERNELS_UNITS_CUH
 
-#include "kernels/collective_args.h"
+#include "kernels/meeting_args.h"
 #include "kernels/vectors.cuh"
 
 DEVICE_FUNCTION bool unit_is_vector(uint64_t address, unsigned bytes)

@@ -7,6 +7,7 @@
 
 enum {
     MOST_LINES = 1024,
+    HOST_LINE_BYTES = 128,
     MOST_PIPE_PACKETS = 256, /* these two are slots, from all peers */
     MOST_PIPE_CELLS = 1024,
     LEAST_PIPE_SLOTS = 4
@@ -22,9 +23,11 @@ static void divide_pipes(struct arena *arena, size_t peers, size_t mailbox_bytes
         arena->pipe_slot_bits[ring] = size_floor_log2(size_max(slots[ring], LEAST_PIPE_SLOTS));
         slots[ring] = (size_t)1 << arena->pipe_slot_bits[ring];
     }
+    /* The GPU serves reads of one line of host memory in turn. */
+    arena->pipe_flag_bits = size_floor_log2(arena->is_on_host ? HOST_LINE_BYTES : sizeof(uint64_t));
     size_t flags = slots[PIPE_PACKETS] + 2 * slots[PIPE_CELLS];
     arena->pipe_bytes = slots[PIPE_PACKETS] * PIPE_PACKET_SLOT_BYTES +
-                        size_round_up(flags * sizeof(uint64_t), COLLECTIVE_ROW_BYTES);
+                        size_round_up(flags << arena->pipe_flag_bits, COLLECTIVE_ROW_BYTES);
 }
 
 size_t arena_divide(struct arena *arena, int size, size_t mailbox_bytes, size_t most_cells,

@@ -29,11 +29,11 @@ struct arena {
     size_t packets, pipes;    /* where those begin in the arena */
     size_t packet_part_bytes; /* the most data for one peer */
     size_t pipe_bytes;        /* for one peer */
-    uint8_t pipe_slot_bits[PIPE_RINGS];
+    uint8_t pipe_slot_bits[PIPE_RINGS], pipe_flag_bits;
 };
 
-/* Lays it out behind the `taken` bytes, and returns the new end. A pipe gets at most
- * `most_cells`. */
+/* Lays it out behind the `taken` bytes, and returns the new end. It must know if it `is_on_host`. A
+ * pipe gets at most `most_cells`. */
 size_t arena_divide(struct arena *arena, int size, size_t mailbox_bytes, size_t most_cells,
                     size_t taken);
 

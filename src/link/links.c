@@ -34,6 +34,7 @@ size_t links_divide_host_mailbox(struct links *links, size_t bytes)
     if (links->wants_arena) {
         taken = mailbox_add_slots(&links->gpu_box, taken, share / 4);
         size_t cells = links->gpu_box.ring_cell_bytes * TRANSFER_RING_CELLS / PIPE_STRIP_BYTES;
+        links->arena.is_on_host = true;
         taken = arena_divide(&links->arena, links->local_size, share / 2,
                              size_min(cells, MOST_CELLS_ON_HOST), taken);
     }
@@ -66,6 +67,7 @@ size_t links_divide_device_mailbox(struct links *links)
     size_t most_rings =
         links->mailbox_bytes / 2 < LINKS_LEAST_MAPPING ? for_rings : links->mailbox_bytes / 2;
     size_t cells = most_rings / (size_t)(links->local_size - 1) / PIPE_STRIP_BYTES;
+    links->arena.is_on_host = false;
     return arena_divide(&links->arena, links->local_size, links->mailbox_bytes,
                         size_min(cells, MOST_CELLS), taken);
 }
@@ -86,6 +88,11 @@ static bool release(void *flags, size_t bytes)
             changed = true;
         }
     return changed;
+}
+
+bool links_collectives_are_released(const struct links *links)
+{
+    return flag_load(&links->gpu_box.sync->granted) == RELEASED;
 }
 
 bool links_release_waits(struct links *links)

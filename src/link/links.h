@@ -99,6 +99,8 @@ struct links {
 /* Satisfies every wait that this rank's streams can hold, calling no CUDA function. True if that
  * changed a flag. */
 bool links_release_waits(struct links *links);
+/* By any rank. */
+bool links_collectives_are_released(const struct links *links);
 
 const char *links_path_name(enum path path);
 

@@ -165,7 +165,6 @@ static ferry_status open_arena(struct links *links, struct bootstrap *bootstrap,
         struct link_speed speed;
         unsigned stripes; /* 0 if it cannot */
     } own = {0}, all[FERRY_MAX_RANKS];
-    arena->is_on_host = is_on_host;
     if (links->runner.waits != WAIT_BY_HOST) {
         TRY(speed_measure(links, &own.speed));
         own.stripes = count_blocks(links->runner.gpu);

@@ -19,6 +19,7 @@ static uint64_t part_of(const struct links *links, int owner, int peer)
 struct pipe_end pipes_describe_end(const struct links *links, int peer, enum pipe_role role)
 {
     const uint8_t *bits = links->arena.pipe_slot_bits;
+    uint8_t flag_bits = links->arena.pipe_flag_bits;
     int from = role == PIPE_SENDS ? links->local_rank : peer;
     int to = role == PIPE_SENDS ? peer : links->local_rank;
     size_t filled = (size_t)PIPE_PACKET_SLOT_BYTES << bits[PIPE_PACKETS];
@@ -26,11 +27,12 @@ struct pipe_end pipes_describe_end(const struct links *links, int peer, enum pip
         .state = links->arena.state,
         .packets = part_of(links, to, from),
         .filled = part_of(links, to, from) + filled,
-        .freed = part_of(links, from, to) + filled + (sizeof(uint64_t) << bits[PIPE_CELLS]),
+        .freed = part_of(links, from, to) + filled + ((size_t)1 << (flag_bits + bits[PIPE_CELLS])),
         .report = runner_flag_address(&links->runner,
                                       mailbox_end(&links->gpu_box, from, to, role == PIPE_SENDS)),
         .released = runner_flag_address(&links->runner, &links->flags->of[links->local_rank].bell),
         .slot_bits = {bits[PIPE_PACKETS], bits[PIPE_CELLS]},
+        .flag_bits = flag_bits,
         .role = (uint8_t)role,
         .peer = (uint8_t)peer};
 }

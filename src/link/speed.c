@@ -114,6 +114,9 @@ static ferry_status measure(struct links *links, struct place far, struct link_s
     TRY(time_extra(links, far, write_far, COLLECTIVE_ROW_BYTES, bytes, &times.write));
     TRY(time_extra(links, far, read_far, COLLECTIVE_ROW_BYTES, bytes, &times.read));
     float moved = (float)(OPERANDS * bytes);
+    /* The GPU's cache may serve reads of host memory, which in truth never beat writes. */
+    if (links->arena.is_on_host && times.read < times.write)
+        times.read = times.write;
     *speed = (struct link_speed){
         clamp(times.latency / (KERNEL_MAX_FLAGS - 1), fastest.latency, slowest.latency),
         clamp(moved / times.write, slowest.write, fastest.write),

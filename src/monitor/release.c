@@ -51,13 +51,17 @@ static bool valid_calls_are_over(ferry_comm *comm, uint64_t first_void, int64_t 
 }
 
 /* A collective's combine starts only once all ranks have arrived, and none starts after the halt.
- * All its ranks hold back alike, because the flags that one releases are the others' too. */
+ * All its ranks hold back alike, because the flags that one releases are the others' too. After
+ * that, every call seems to have begun. */
 static bool buffers_may_be_in_use(ferry_comm *comm, int64_t halted_for)
 {
     struct queue_entry call;
-    return queue_find_running(comm->queue, &call) && call.exported_bytes &&
-           (!call.label.number || !arrivals_find_missing(comm, &call).arrivals) &&
-           halted_for < LONGEST_COMBINE + (int64_t)(call.exported_bytes / BYTES_A_NANOSECOND);
+    if (!queue_find_running(comm->queue, &call) || !call.exported_bytes)
+        return false;
+    if (call.label.number && (arrivals_find_missing(comm, &call).arrivals ||
+                              links_collectives_are_released(&comm->links)))
+        return false;
+    return halted_for < LONGEST_COMBINE + (int64_t)(call.exported_bytes / BYTES_A_NANOSECOND);
 }
 
 bool release_streams(ferry_comm *comm, int64_t now)

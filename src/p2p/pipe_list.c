@@ -49,8 +49,21 @@ static uint8_t count_strand_bits(const struct pipe_end *end, size_t warps)
     return size_floor_log2(size_min(2 * wanted - 1, size_max(warps, 1)));
 }
 
+static ferry_status add_to_end(struct pipe_end *end, struct pipe_message *message)
+{
+    end->messages++;
+    for (int ring = 0; ring < PIPE_RINGS; ring++) {
+        uint64_t chunks = end->chunks[ring] + pipe_chunks(message, end->role, ring);
+        if (chunks > PIPE_MOST_CHUNKS)
+            return error_set(FERRY_ERR_LIMIT,
+                             "this group moves 1 TiB or more between two ranks. Cut it in two.");
+        end->chunks[ring] = message->ends[ring] = (uint32_t)chunks;
+    }
+    return FERRY_OK;
+}
+
 /* Sends come first, since they need nothing of a peer whose blocks have yet to start. */
-static void add_listed(struct pipe_list *list, const struct message *messages, size_t count)
+static ferry_status add_listed(struct pipe_list *list, const struct message *messages, size_t count)
 {
     struct pipe_work *work = &list->args.launch.work;
     struct pipe_end *ends = (struct pipe_end *)list->words;
@@ -67,11 +80,8 @@ static void add_listed(struct pipe_list *list, const struct message *messages, s
                     pipes_describe_end(&message->comm->links, message->peer, role_of(message));
                 ends[begun++].first_message = added;
             }
-            struct pipe_end *end = &ends[begun - 1];
-            piped[added++] = message->piped;
-            end->messages++;
-            for (int ring = 0; ring < PIPE_RINGS; ring++)
-                end->chunks[ring] += pipe_chunks(&message->piped, end->role, ring);
+            piped[added] = message->piped;
+            TRY(add_to_end(&ends[begun - 1], &piped[added++]));
             previous = message;
         }
     for (struct pipe_end *end = ends; end < ends + begun; end++) {
@@ -79,6 +89,7 @@ static void add_listed(struct pipe_list *list, const struct message *messages, s
         end->first_strand = work->strands;
         work->strands += 1U << end->strand_bits;
     }
+    return FERRY_OK;
 }
 
 ferry_status pipe_list_make(struct pipe_list *list, const struct message *messages, size_t count)
@@ -89,8 +100,10 @@ ferry_status pipe_list_make(struct pipe_list *list, const struct message *messag
                                               : malloc(list->word_count * sizeof *list->words);
     if (!list->words)
         return error_system("allocate memory");
-    add_listed(list, messages, count);
-    return FERRY_OK;
+    ferry_status status = add_listed(list, messages, count);
+    if (status != FERRY_OK)
+        pipe_list_free(list);
+    return status;
 }
 
 void pipe_list_free(struct pipe_list *list)
@@ -108,7 +121,7 @@ ferry_status pipe_list_load(struct pipe_list *list, const struct gpu *gpu, cu_ad
         args.to = address + done * sizeof *list->words;
         args.count = size_min(list->word_count - done, PIPE_LONG_LIST_WORDS);
         memcpy(args.words, list->words + done, args.count * sizeof *list->words);
-        TRY_CUDA(kernels_launch(&launch, stream), "launch a kernel");
+        TRY_CUDA(kernels_launch(&gpu->kernels, &launch, stream), "launch a kernel");
     }
     list->args.launch.work.list = address;
     return FERRY_OK;

@@ -47,7 +47,7 @@ static ferry_status launch_pass(const struct message *message, const uint64_t *o
     list.args.launch.outcome = runner_flag_address(runner, outcome);
     struct launch launch = pipe_list_launch(&list, runner->gpu);
     struct gpu_visit visit = gpu_enter(runner->gpu);
-    cu_result result = kernels_launch(&launch, runner->gpu->stream);
+    cu_result result = kernels_launch(&runner->gpu->kernels, &launch, runner->gpu->stream);
     if (result == CU_OK)
         result = cu.stream_synchronize(runner->gpu->stream);
     gpu_leave(runner->gpu, visit);

@@ -274,7 +274,7 @@ static cu_graph_exec exchange_capture(const struct exchange *x)
 
 static void group_is_one_kernel(struct rank *rank)
 {
-    static const size_t shapes[][2] = {{1, 1}, {1, 5000}, {1, 300000}, {13, 40}};
+    static const size_t shapes[][2] = {{1, 1}, {1, 5000}, {1, 300000}, {11, 40}};
     for (size_t i = 0; i < LENGTH(shapes); i++) {
         struct exchange x = exchange_prepare(rank, rank->comm, shapes[i][0], shapes[i][1]);
         for (int round = 0; round < 2; round++) {

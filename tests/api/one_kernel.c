@@ -70,6 +70,27 @@ static void every_pair(struct rank *rank)
         }
 }
 
+/* Around the sizes at which slices are empty, rows end, and blocks are added. */
+static void packets_of_every_shape(struct rank *rank)
+{
+    uint64_t random = suite.seed;
+    for (int i = 0; i < 60; i++) {
+        bool is_slow = i % 2;
+        inside_set_link_speed(rank->comm, 300, is_slow ? 0.001F : 1000, 1000);
+        struct trial trial = {.rank = rank, .call = call_random(&random, rank->size, 4 * KIB)};
+        trial.call.operation = is_slow ? ALLREDUCE : i / 2 % (SCATTER + 1);
+        while (!reference_is_defined(trial.call.type, trial.call.op))
+            trial.call.op++;
+        trial.call.count =
+            1 + random_below(&random, (size_t)40 << i % 10) / ferry_type_size(trial.call.type);
+        trial.is_misaligned = i % 3 == 2;
+        trial_prepare(&trial);
+        run_round(&trial, 0);
+        CHECK(took(rank, "packets"));
+        trial_free(&trial);
+    }
+}
+
 static void register_buffers(const struct trial *trial)
 {
     CHECK_OK(ferry_memory_register(trial->input.data));
@@ -345,15 +366,19 @@ static void find_room(struct rank *rank)
 /* Only some blocks fit, and not the same ones as the others leave, so stripes stop half way. */
 static void few_blocks_and_a_late_rank(struct rank *rank)
 {
+    bool in_packets = strcmp(rank->job->argument, "packets") == 0;
+    if (in_packets)
+        inside_set_link_speed(rank->comm, 300, 0.001F, 1000);
     struct trial trial = {.rank = rank,
                           .call = {.type = FERRY_FLOAT16,
                                    .op = SCALED_SUM,
-                                   .count = 200000,
+                                   .count = in_packets ? 45000 : 200000,
                                    .in_place = true,
                                    .seed = suite.seed}};
     trial_prepare(&trial);
     sleep_seconds(rank->index == 0 ? 1.2 : 0);
     CHECK_OK(trial_issue(&trial, rank->stream));
+    CHECK(took(rank, rank->job->argument));
     trial_finish(&trial);
     check_works(rank, rank->comm);
 }
@@ -433,6 +458,11 @@ void suite_cases(void)
                  (struct job){every_pair, ways[i].algorithm, 3, .gpus = GPUS,
                               .environment = environment, .seconds = 90});
     }
+    for (int ranks = 2; ranks <= 7; ranks += ranks / 2)
+        job_case(fact("pairs/packet-shapes/%d", ranks), ON_DEVICES,
+                 (struct job){packets_of_every_shape, .ranks = ranks, .gpus = GPUS, .seconds = 90,
+                              .environment = ranks % 2 ? THROUGH_HOST "FERRY_ALGORITHM=packets"
+                                                       : ON_DEVICE "FERRY_ALGORITHM=packets"});
     add_sequences();
 
     struct job forced = {.gpus = GPUS, .environment = "FERRY_ALGORITHM=zero-copy", .seconds = 90};
@@ -469,8 +499,12 @@ void suite_cases(void)
              (struct job){find_room, "zero-copy", 2, .gpus = 2,
                           .environment = "SIM_BLOCKS=8 FERRY_ALGORITHM=zero-copy"});
     job_case("limits/room/late", ON_DEVICES,
-             (struct job){few_blocks_and_a_late_rank, .ranks = 3, .gpus = 3,
+             (struct job){few_blocks_and_a_late_rank, "staged", 3, .gpus = 3,
                           .environment = "FERRY_ALGORITHM=staged FERRY_MAILBOX_SIZE=256K",
+                          .last_environment = "SIM_BLOCKS=3"});
+    job_case("limits/room/late-packets", ON_DEVICES,
+             (struct job){few_blocks_and_a_late_rank, "packets", 3, .gpus = 3,
+                          .environment = "FERRY_ALGORITHM=packets",
                           .last_environment = "SIM_BLOCKS=3"});
     job_case("limits/mixed-job", ON_SIM, (struct job){mixed_job, .ranks = 3, .gpus = 2});
     job_case("limits/full-gpu", ON_SIM,

@@ -91,9 +91,12 @@ static void check_bytes(size_t counted, size_t expected)
     CHECK_THAT(counted == expected, "%zu bytes crossed the link, not %zu", counted, expected);
 }
 
-/* Every part goes straight to each rank that needs it, with a flag for each 4 bytes. */
+/* Every part goes straight to each rank that needs it, with a flag for each 4 bytes. Over a slow
+ * link an all-reduce is sliced. */
 static size_t bytes_in_packets(enum operation operation, bool is_root)
 {
+    if (operation == ALLREDUCE)
+        return 2 * (size_t)least->sent[0] * BLOCK / 12;
     if (operation == REDUCE)
         return is_root ? 0 : 2 * BLOCK;
     return operation == BROADCAST && !is_root ? 0 : 2 * (RANKS - 1) * BLOCK;
@@ -113,6 +116,7 @@ static void between_peers(struct rank *rank)
     bool is_root = rank->index == ROOT;
     bool is_staged = strcmp(way->name, "staged") == 0;
     pass_first_calls(rank);
+    inside_set_link_speed(rank->comm, 1000, 10, 10);
     for (const struct least *row = least; row < least + LENGTH(least); row++) {
         struct count count =
             count_call(rank, row->operation, BLOCK, is_staged ? 1 << MEMORY_POOLED : 0);

@@ -50,6 +50,17 @@ SAME_FIELD(cu_access, location_type, CUmemAccessDesc, location.type);
 SAME_FIELD(cu_access, device, CUmemAccessDesc, location.id);
 SAME_FIELD(cu_access, flags, CUmemAccessDesc, flags);
 
+SAME_TYPE(cu_launch_attribute, CUlaunchAttribute);
+SAME_FIELD(cu_launch_attribute, value.flag, CUlaunchAttribute,
+           value.programmaticStreamSerializationAllowed);
+SAME_TYPE(cu_launch_form, CUlaunchConfig);
+SAME_FIELD(cu_launch_form, block[0], CUlaunchConfig, blockDimX);
+SAME_FIELD(cu_launch_form, shared_bytes, CUlaunchConfig, sharedMemBytes);
+SAME_FIELD(cu_launch_form, stream, CUlaunchConfig, hStream);
+SAME_FIELD(cu_launch_form, attribute_count, CUlaunchConfig, numAttrs);
+SAME(CU_LAUNCH_EARLY, CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION);
+SAME(CU_FUNCTION_PTX_VERSION, CU_FUNC_ATTRIBUTE_PTX_VERSION);
+
 SAME(CU_OK, CUDA_SUCCESS);
 SAME(CU_ERR_INVALID_VALUE, CUDA_ERROR_INVALID_VALUE);
 SAME(CU_ERR_OUT_OF_MEMORY, CUDA_ERROR_OUT_OF_MEMORY);

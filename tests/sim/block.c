@@ -34,6 +34,7 @@ struct thread {
     const struct meeting *meeting; /* its latest, or NULL */
     unsigned index;
     int accesses_left;
+    bool is_early;
     const void *key; /* while it is in sim_gather */
     uint32_t lanes;  /* which that gives */
     size_t round_trips;
@@ -273,6 +274,7 @@ static void run_fiber(void)
 {
     struct block *block = own_block();
     for (;;) {
+        block->current->is_early = block->launch->kernel.is_early;
         block->launch->kernel.run(block->launch->arguments);
         block->ended++;
         if (block->round_trips < block->current->round_trips)
@@ -349,6 +351,11 @@ void sim_pause(void)
     struct block *block = own_block();
     block->current->accesses_left = ACCESSES_A_TURN;
     wait_in(block, &block->paused);
+}
+
+void sim_await_earlier_kernel(void)
+{
+    own_block()->current->is_early = false;
 }
 
 /* ---- Barriers ---- */
@@ -439,6 +446,11 @@ static void *reach_slowly(struct block *block, uint64_t address, size_t bytes, s
     if (address % alignment)
         context_fault(context, "a kernel's access at 0x%" PRIx64 " is not aligned to %zu bytes",
                       address, alignment);
+    if (block->current->is_early)
+        context_fault(context,
+                      "a kernel that was launched early reached 0x%" PRIx64
+                      " before it had awaited the kernel before it",
+                      address);
     void *data = windows_open(&block->windows, context, address, bytes, use);
     leave_driver(block);
     return data;
@@ -450,7 +462,9 @@ static inline void *reach(uint64_t address, size_t bytes, size_t alignment, enum
     count_accesses(block, 1);
     void *data = windows_find(&block->windows, address, bytes, use);
     bool is_aligned = (address & (alignment - 1)) == 0;
-    return data && is_aligned ? data : reach_slowly(block, address, bytes, alignment, use);
+    return data && is_aligned && !block->current->is_early
+               ? data
+               : reach_slowly(block, address, bytes, alignment, use);
 }
 
 void *sim_reach(const void *address, size_t bytes, bool loads)

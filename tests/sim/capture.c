@@ -221,7 +221,7 @@ cu_result cuStreamEndCapture(cu_stream stream, cu_graph *graph)
 }
 
 cu_result cuStreamGetCaptureInfo_v2(cu_stream stream, int *status, uint64_t *id, cu_graph *graph,
-                                    const void **dependencies, size_t *dependency_count)
+                                    const cu_node **dependencies, size_t *dependency_count)
 {
     ENTER(CALL_AFTER_INIT);
     TRY(stream_resolve(&stream));
@@ -240,7 +240,7 @@ cu_result cuStreamGetCaptureInfo_v2(cu_stream stream, int *status, uint64_t *id,
     if (graph)
         *graph = capture->graph;
     if (dependencies)
-        *dependencies = (const void *)stream->tips.nodes;
+        *dependencies = stream->tips.nodes;
     if (dependency_count)
         *dependency_count = stream->tips.count;
     return CU_OK;

@@ -5,7 +5,8 @@
 
 #define REDUCE_ROW(constant, name, Stored, wide, operators)                                        \
     kernel_row_of<ferry_reduce_##name>("ferry_reduce_" #name),                                     \
-        kernel_row_of<ferry_collective_##name>("ferry_collective_" #name),
+        kernel_row_of<ferry_collective_##name>("ferry_collective_" #name),                         \
+        kernel_row_of<ferry_packets_##name>("ferry_packets_" #name),
 
 constexpr kernel_row ferry_kernels[] = {
     kernel_row_of<ferry_collective_copy>("ferry_collective_copy"),
@@ -15,6 +16,7 @@ constexpr kernel_row ferry_kernels[] = {
     kernel_row_of<ferry_flags>("ferry_flags"),
     kernel_row_of<ferry_heap_job>("ferry_heap_job", true),
     kernel_row_of<ferry_pack>("ferry_pack"),
+    kernel_row_of<ferry_packets_copy>("ferry_packets_copy"),
     kernel_row_of<ferry_pipes_load>("ferry_pipes_load"),
     kernel_row_of<ferry_pipes_long>("ferry_pipes_long", true),
     kernel_row_of<ferry_pipes_short>("ferry_pipes_short", true),

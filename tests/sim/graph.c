@@ -5,11 +5,12 @@
 #include "capture.h"
 #include "event.h"
 
-struct node {
+struct CUgraphNode_st {
     struct step step;
     struct node_set dependents;
     size_t dependency_count;
-    size_t unmet; /* dependencies, while the graph is being put in order */
+    bool is_captured; /* only those must be joined at the end of a capture */
+    size_t unmet;     /* dependencies, while the graph is being put in order */
 };
 
 struct CUuserObject_st {
@@ -30,13 +31,13 @@ struct CUgraphExec_st {
 
 static struct handle *graphs, *execs, *user_objects;
 
-static void node_set_append(struct node_set *set, struct node *node)
+static void node_set_append(struct node_set *set, cu_node node)
 {
-    set->nodes = (struct node **)sim_append((void *)set->nodes, set->count, sizeof(struct node *));
+    set->nodes = (cu_node *)sim_append((void *)set->nodes, set->count, sizeof(cu_node));
     set->nodes[set->count++] = node;
 }
 
-static bool node_set_has(const struct node_set *set, const struct node *node)
+static bool node_set_has(const struct node_set *set, cu_node node)
 {
     for (size_t i = 0; i < set->count; i++)
         if (set->nodes[i] == node)
@@ -98,7 +99,7 @@ cu_graph graph_create(void)
 void graph_destroy(cu_graph graph)
 {
     for (size_t i = 0; i < graph->nodes.count; i++) {
-        struct node *node = graph->nodes.nodes[i];
+        cu_node node = graph->nodes.nodes[i];
         free(node->step.command);
         node_set_clear(&node->dependents);
         free(node);
@@ -109,14 +110,21 @@ void graph_destroy(cu_graph graph)
     free(graph);
 }
 
+static cu_node add_node(cu_graph graph, struct step step, const cu_node *earlier, size_t count)
+{
+    cu_node node = sim_allocate(sizeof *node);
+    node->step = step;
+    node->dependency_count = count;
+    for (size_t i = 0; i < count; i++)
+        node_set_append(&earlier[i]->dependents, node);
+    node_set_append(&graph->nodes, node);
+    return node;
+}
+
 void graph_extend(cu_graph graph, struct step step, struct node_set *tips)
 {
-    struct node *node = sim_allocate(sizeof *node);
-    node->step = step;
-    node->dependency_count = tips->count;
-    for (size_t i = 0; i < tips->count; i++)
-        node_set_append(&tips->nodes[i]->dependents, node);
-    node_set_append(&graph->nodes, node);
+    cu_node node = add_node(graph, step, tips->nodes, tips->count);
+    node->is_captured = true;
     node_set_clear(tips);
     node_set_append(tips, node);
 }
@@ -124,8 +132,11 @@ void graph_extend(cu_graph graph, struct step step, struct node_set *tips)
 bool graph_ends_in(cu_graph graph, const struct node_set *tips)
 {
     for (size_t i = 0; i < graph->nodes.count; i++) {
-        const struct node *node = graph->nodes.nodes[i];
-        if (!node->dependents.count && !node_set_has(tips, node))
+        cu_node node = graph->nodes.nodes[i];
+        bool leads_on = !node->is_captured || node_set_has(tips, node);
+        for (size_t j = 0; j < node->dependents.count; j++)
+            leads_on |= node->dependents.nodes[j]->is_captured;
+        if (!leads_on)
             return false;
     }
     return true;
@@ -137,14 +148,14 @@ static void put_in_order(cu_graph graph, cu_graph_exec exec)
 {
     struct node_set ready = {0};
     for (size_t i = 0; i < graph->nodes.count; i++) {
-        struct node *node = graph->nodes.nodes[i];
+        cu_node node = graph->nodes.nodes[i];
         node->unmet = node->dependency_count;
         if (!node->unmet)
             node_set_append(&ready, node);
     }
     exec->steps = sim_allocate(graph->nodes.count * sizeof *exec->steps);
     while (ready.count) {
-        const struct node *node = ready.nodes[--ready.count];
+        cu_node node = ready.nodes[--ready.count];
         struct step *step = &exec->steps[exec->step_count++];
         *step = node->step;
         if (step->command)
@@ -197,6 +208,59 @@ static void push_step(cu_stream stream, const struct step *step)
     } else {
         event_set_mark(event_with_id(step->recorded_event), stream->end);
     }
+}
+
+static bool has_nodes(cu_graph graph, const cu_node *nodes, size_t count)
+{
+    bool has_all = handle_is_valid(graphs, graph);
+    for (size_t i = 0; has_all && i < count; i++)
+        has_all = node_set_has(&graph->nodes, nodes[i]);
+    return has_all;
+}
+
+cu_result cuGraphAddEventRecordNode(cu_node *node, cu_graph graph, const cu_node *earlier,
+                                    size_t count, cu_event event)
+{
+    ENTER(CALL_AFTER_INIT);
+    if (!node || !event || !has_nodes(graph, earlier, count))
+        return CU_ERR_INVALID_VALUE;
+    *node = add_node(graph, (struct step){.recorded_event = event->id}, earlier, count);
+    return CU_OK;
+}
+
+cu_result cuGraphAddDependencies(cu_graph graph, const cu_node *from, const cu_node *to,
+                                 size_t count)
+{
+    ENTER(CALL_AFTER_INIT);
+    if (!has_nodes(graph, from, count) || !has_nodes(graph, to, count))
+        return CU_ERR_INVALID_VALUE;
+    for (size_t i = 0; i < count; i++) {
+        if (node_set_has(&from[i]->dependents, to[i]))
+            return CU_ERR_INVALID_VALUE;
+        node_set_append(&from[i]->dependents, to[i]);
+        to[i]->dependency_count++;
+    }
+    return CU_OK;
+}
+
+cu_result cuGraphRemoveDependencies(cu_graph graph, const cu_node *from, const cu_node *to,
+                                    size_t count)
+{
+    ENTER(CALL_AFTER_INIT);
+    if (!has_nodes(graph, from, count) || !has_nodes(graph, to, count))
+        return CU_ERR_INVALID_VALUE;
+    for (size_t i = 0; i < count; i++) {
+        struct node_set *dependents = &from[i]->dependents;
+        if (!node_set_has(dependents, to[i]))
+            return CU_ERR_INVALID_VALUE;
+        size_t kept = 0;
+        for (size_t j = 0; j < dependents->count; j++)
+            if (dependents->nodes[j] != to[i])
+                dependents->nodes[kept++] = dependents->nodes[j];
+        dependents->count = kept;
+        to[i]->dependency_count--;
+    }
+    return CU_OK;
 }
 
 cu_result cuGraphInstantiateWithFlags(cu_graph_exec *exec, cu_graph graph, unsigned long long flags)

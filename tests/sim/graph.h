@@ -11,7 +11,7 @@ struct step {
 };
 
 struct node_set {
-    struct node **nodes;
+    cu_node *nodes;
     size_t count;
 };
 
@@ -37,7 +37,7 @@ void graph_destroy(cu_graph graph);
 /* Adds a node that depends on `tips`, and makes it the only tip. */
 void graph_extend(cu_graph graph, struct step step, struct node_set *tips);
 
-/* Whether every node leads to one of `tips`. */
+/* Whether every captured node leads to one of `tips`. */
 bool graph_ends_in(cu_graph graph, const struct node_set *tips);
 
 #endif

@@ -166,6 +166,13 @@ inline uint4 vector_of_lane(uint4 v, unsigned source)
     return v;
 }
 
+#define yield_to_block sim_pause
+#define await_earlier_kernel sim_await_earlier_kernel
+
+inline void let_next_kernel_start()
+{
+}
+
 inline void pause_briefly()
 {
     sim_pause();

@@ -7,7 +7,8 @@
 
 enum {
     MAX_PARAMETER_BYTES = 4096,
-    MAX_SHARED_BYTES = 48 * 1024
+    MAX_SHARED_BYTES = 48 * 1024,
+    PTX_VERSION = 90
 };
 
 struct CUmod_st {
@@ -127,25 +128,54 @@ static cu_result pack_parameters(const struct kernel_row *kernel, void **paramet
     return CU_OK;
 }
 
-cu_result cuLaunchKernel(cu_function function, unsigned grid_x, unsigned grid_y, unsigned grid_z,
-                         unsigned block_x, unsigned block_y, unsigned block_z,
-                         unsigned shared_bytes, cu_stream stream, void **parameters, void **extra)
+cu_result cuFuncGetAttribute(int *value, int attribute, cu_function function)
 {
     ENTER(CALL_IN_CONTEXT);
+    if (!handle_is_valid(functions, function))
+        return SIM_ERR_INVALID_HANDLE;
+    if (!value || attribute != CU_FUNCTION_PTX_VERSION)
+        return CU_ERR_INVALID_VALUE;
+    *value = PTX_VERSION;
+    return CU_OK;
+}
+
+static cu_result launch(const cu_launch_form *form, cu_function function, void **parameters,
+                        void **extra)
+{
+    cu_stream stream = form->stream;
     TRY(stream_resolve(&stream));
     if (!handle_is_valid(functions, function) || stream->context != context_current())
         return SIM_ERR_INVALID_HANDLE;
     TRY(check_module(function->module));
-    if (shared_bytes > MAX_SHARED_BYTES || extra)
+    bool is_early = form->attribute_count == 1 && form->attributes->id == CU_LAUNCH_EARLY;
+    if (form->shared_bytes > MAX_SHARED_BYTES || extra || form->attribute_count > is_early)
         return CU_ERR_INVALID_VALUE;
     char packed[MAX_PARAMETER_BYTES];
     size_t bytes = 0;
     TRY(pack_parameters(function->kernel, parameters, packed, &bytes));
     struct sim_kernel kernel = {.run = function->kernel->run,
-                                .grid_size = {grid_x, grid_y, grid_z},
-                                .block_size = {block_x, block_y, block_z},
+                                .grid_size = {form->grid[0], form->grid[1], form->grid[2]},
+                                .block_size = {form->block[0], form->block[1], form->block[2]},
+                                .is_early = is_early && form->attributes->value.flag,
                                 .runs_backwards = !function->kernel->starts_with_block_0};
     return grid_submit(&kernel, packed, bytes, stream);
+}
+
+cu_result cuLaunchKernel(cu_function function, unsigned grid_x, unsigned grid_y, unsigned grid_z,
+                         unsigned block_x, unsigned block_y, unsigned block_z,
+                         unsigned shared_bytes, cu_stream stream, void **parameters, void **extra)
+{
+    ENTER(CALL_IN_CONTEXT);
+    cu_launch_form form = {
+        {grid_x, grid_y, grid_z}, {block_x, block_y, block_z}, shared_bytes, .stream = stream};
+    return launch(&form, function, parameters, extra);
+}
+
+cu_result cuLaunchKernelEx(const cu_launch_form *form, cu_function function, void **parameters,
+                           void **extra)
+{
+    ENTER(CALL_IN_CONTEXT);
+    return form ? launch(form, function, parameters, extra) : CU_ERR_INVALID_VALUE;
 }
 
 static void run_host_call(cu_context context, const void *arguments)

@@ -25,6 +25,7 @@ struct sim_kernel {
     void (*run)(const void *arguments); /* one thread */
     struct sim_size grid_size, block_size;
     bool runs_backwards; /* its last block starts first */
+    bool is_early;       /* each thread must await the kernel before it, or may reach no memory */
 };
 
 struct sim_vector {
@@ -45,6 +46,7 @@ __attribute__((const)) const struct sim_position *sim_place(void);
 /* Waits for the thread's warp or block, and gives the OR of their values. */
 uint64_t sim_meet(bool is_warp, uint64_t value);
 void sim_pause(void);
+void sim_await_earlier_kernel(void);
 
 /* The lanes of the thread's warp that come with the same key before the block stands still. */
 uint32_t sim_gather(const void *key);

@@ -64,9 +64,10 @@ bool costs_favour_slices(const struct shape *shape, const struct arena *arena)
     return staged(shape, arena, true) < staged(shape, arena, false);
 }
 
-float cost_of_packets(const struct shape *shape, const struct arena *arena)
+/* A further flight needs no fence. */
+float cost_of_packets(const struct shape *shape, const struct arena *arena, bool is_sliced)
 {
-    return transfer(arena, 2 * traffic(shape, false));
+    return (is_sliced ? round_trip(arena) / 2 : 0) + transfer(arena, 2 * traffic(shape, is_sliced));
 }
 
 /* The input is copied to cells, and the cells are read. */

@@ -11,7 +11,7 @@
 bool costs_can_slice(const struct shape *shape, const struct arena *arena);
 bool costs_favour_slices(const struct shape *shape, const struct arena *arena);
 
-float cost_of_packets(const struct shape *shape, const struct arena *arena);
+float cost_of_packets(const struct shape *shape, const struct arena *arena, bool is_sliced);
 float cost_of_staged(const struct shape *shape, const struct arena *arena);
 float cost_of_zero_copy(const struct shape *shape, const struct arena *arena);
 

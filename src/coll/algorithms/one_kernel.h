@@ -1,5 +1,5 @@
 /* What the algorithms share that run a call as one kernel on each rank, which spins until its
- * peers' kernels answer. kernels/collective_args.h says how it works. */
+ * peers' kernels answer. kernels/meeting_args.h says how it works. */
 #ifndef FERRY_COLL_ALGORITHMS_ONE_KERNEL_H
 #define FERRY_COLL_ALGORITHMS_ONE_KERNEL_H
 
@@ -13,17 +13,19 @@ static inline const struct arena *one_kernel_arena(const struct collective *call
 /* The same on all ranks, once they know what they must. */
 bool one_kernel_suits(const struct collective *call);
 
-/* Fills in all of `call->launch` but the stripes, pieces, rounds and threads. Gives the bytes of
- * the largest part: on all ranks the same, unless the call is uneven. */
-size_t one_kernel_describe(struct collective *call, bool is_sliced);
+/* Begins `call->launch`, with what all kinds of kernel take. */
+void one_kernel_describe_meeting(struct collective *call, bool in_packets);
 
-/* At most as many as a block can have. */
-static inline unsigned one_kernel_threads(size_t warps)
+/* Of each rank that owns one. */
+size_t one_kernel_slice_bytes(const struct shape *shape);
+
+static inline void one_kernel_set_grid(struct collective *call, size_t blocks, size_t warps)
 {
     enum {
         WARP = 32
     };
-    return (unsigned)size_min(size_max(warps, 1) * WARP, COLLECTIVE_MOST_THREADS);
+    call->launch.launch =
+        (struct launch){.blocks = (unsigned)blocks, .threads = (unsigned)warps * WARP};
 }
 
 #endif

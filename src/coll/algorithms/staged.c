@@ -1,6 +1,9 @@
 #include "coll/algorithms/staged.h"
 
+#include <string.h>
+
 #include "coll/algorithms/costs.h"
+#include "coll/algorithms/parts.h"
 
 #define LEAST_STRIPE (8 * KIB)
 /* Short rounds keep both directions of PCIe busy. */
@@ -46,11 +49,24 @@ static void push_common_parts_once(const struct shape *shape, struct collective_
         args->pushed.count = 1;
 }
 
+static void describe_slots(const struct links *links, const struct mailbox *box,
+                           struct collective_args *args)
+{
+    args->is_on_host = links->arena.is_on_host;
+    args->slots = runner_device_address(&links->runner, *box->memory) + box->slots;
+    args->slots_stride = box->stride;
+    args->slot_bytes = (uint32_t)mailbox_slot_bytes(box);
+    args->slot_peer = (uint32_t)box->slot_peer_bytes;
+}
+
 size_t staged_describe(struct collective *call)
 {
     const struct arena *arena = one_kernel_arena(call);
     struct collective_args *args = &call->launch.args;
-    size_t part = size_max(one_kernel_describe(call, staged_is_sliced(call)), 1);
+    memset(args, 0, offsetof(struct collective_args, peers));
+    one_kernel_describe_meeting(call, false);
+    describe_slots(&call->request->comm->links, call->plan.box, args);
+    size_t part = size_max(parts_describe(&call->plan, staged_is_sliced(call), args), 1);
     if (arena->is_on_host)
         push_common_parts_once(&call->plan.shape, args);
 
@@ -67,7 +83,8 @@ size_t staged_describe(struct collective *call)
         size_round_up(size_pieces(part, stripes * args->rounds), COLLECTIVE_ROW_BYTES);
     args->stripes = (uint32_t)stripes;
     args->piece_bytes = (uint32_t)(args->is_uneven ? piece : even_piece);
-    call->launch.threads = one_kernel_threads(args->size * size_pieces(even_piece, BYTES_A_WARP));
+    size_t warps = args->meeting.size * size_pieces(even_piece, BYTES_A_WARP);
+    one_kernel_set_grid(call, stripes, size_min(warps, COLLECTIVE_MOST_WARPS));
     return part;
 }
 

@@ -65,11 +65,11 @@ static ferry_status start(struct collective *call)
     args->is_mapped = are_mapped(call, sends, recvs);
     args->mapped_piece_bytes =
         size_round_up(size_pieces(part, args->stripes), COLLECTIVE_ROW_BYTES);
-    for (int peer = 0; peer < args->size; peer++) {
+    for (int peer = 0; peer < args->meeting.size; peer++) {
         args->peers[peer].send_there = args->peers[peer].send + sends[peer];
         args->peers[peer].recv_there = args->peers[peer].recv + recvs[peer];
     }
-    call->plan.exported_bytes = args->size * part;
+    call->plan.exported_bytes = args->meeting.size * part;
     return FERRY_OK;
 }
 

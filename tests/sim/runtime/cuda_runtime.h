@@ -132,7 +132,7 @@ template <class... Parameters> struct sim_launcher {
     cudaError_t operator()(Parameters... arguments) const
     {
         call packed = {kernel, {arguments...}};
-        sim_kernel launch = {run, grid, block, false};
+        sim_kernel launch = {run, grid, block, false, false};
         return sim_launch(&launch, &packed, sizeof packed, stream);
     }
     template <size_t... PLACES>
