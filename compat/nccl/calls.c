@@ -157,6 +157,8 @@ static ncclResult_t submit_and_release(const struct call *call)
 
 static ncclResult_t submit(const struct call *call)
 {
+    if (group_holds(call->comm) && handle_is_ready(call->comm))
+        return group_note(submit_held(call));
     TRY(group_note(handle_hold_ready(call->comm, call->function)));
     if (call->comm->is_blocking || group_is_open())
         return submit_and_release(call);

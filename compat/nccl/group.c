@@ -31,12 +31,20 @@ ncclResult_t group_note(ncclResult_t result)
     return result;
 }
 
+bool group_holds(ncclComm_t handle)
+{
+    const struct group *group = &open_group;
+    for (size_t i = 0; i < group->handle_count; i++)
+        if (group->handles[i] == handle)
+            return true;
+    return false;
+}
+
 ncclResult_t group_keep(ncclComm_t handle)
 {
     struct group *group = &open_group;
-    for (size_t i = 0; i < group->handle_count; i++)
-        if (group->handles[i] == handle)
-            return handle_release(handle);
+    if (group_holds(handle))
+        return handle_release(handle);
     ncclComm_t *grown = reallocarray(group->handles, group->handle_count + 1, sizeof(ncclComm_t));
     if (!grown) {
         handle_release(handle);

@@ -6,6 +6,7 @@
 #include "creations.h"
 
 bool group_is_open(void);
+bool group_holds(ncclComm_t handle);
 
 /* Passes `result` on. If it is a failure, an open group will start none of its calls. */
 ncclResult_t group_note(ncclResult_t result);

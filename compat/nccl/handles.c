@@ -64,10 +64,20 @@ ncclResult_t handle_hold(ncclComm_t handle, const char *function)
                 (void *)handle);
 }
 
+static bool is_made(ncclComm_t handle)
+{
+    return !handle->creations && !handle->is_deferring && handle->comm;
+}
+
+bool handle_is_ready(ncclComm_t handle)
+{
+    return !handle->is_closed && is_made(handle);
+}
+
 ncclResult_t handle_hold_ready(ncclComm_t handle, const char *function)
 {
     TRY(handle_hold(handle, function));
-    if (!handle->creations && !handle->is_deferring && handle->comm)
+    if (is_made(handle))
         return ncclSuccess;
     ncclResult_t result = handle_state(handle);
     handle_release(handle);

@@ -31,6 +31,7 @@ ncclResult_t handle_open(bool is_blocking, ncclComm_t *handle);
 bool handle_try_hold(ncclComm_t handle);
 ncclResult_t handle_hold(ncclComm_t handle, const char *function);
 ncclResult_t handle_hold_ready(ncclComm_t handle, const char *function);
+bool handle_is_ready(ncclComm_t handle); /* one that is held */
 
 /* Gives a failure only if it destroyed the communicator, and the program has not heard of it. */
 ncclResult_t handle_release(ncclComm_t handle);

@@ -35,7 +35,15 @@ ferry_status arguments_submit(const struct arguments *arguments);
 ferry_status arguments_check(const struct arguments *arguments, struct request *request,
                              struct span *blocks);
 
+/* Of the open group. The driver is slow to ask, and what it has said of their streams and buffers
+ * holds until the group's end. */
+struct earlier_calls {
+    const struct request *requests;
+    size_t count;
+};
+
 /* Then finds out where the buffers lie, and so whether the call is queued or blocks. */
-ferry_status arguments_locate(const struct arguments *arguments, struct request *request);
+ferry_status arguments_locate(const struct arguments *arguments, struct earlier_calls earlier,
+                              struct request *request);
 
 #endif

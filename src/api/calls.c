@@ -15,8 +15,8 @@ void ferry_set_call(const char *function, const void *return_address)
     site_set(function, return_address);
 }
 
-static ferry_status prepare(const struct arguments *arguments, struct request *request,
-                            struct span *blocks)
+static ferry_status prepare(const struct arguments *arguments, const ferry_group *group,
+                            struct request *request, struct span *blocks)
 {
     const char *name = operation_traits[arguments->operation].name;
     ferry_comm *comm = arguments->comm;
@@ -25,7 +25,7 @@ static ferry_status prepare(const struct arguments *arguments, struct request *r
     TRY(comm_failure(comm));
     ferry_status status = arguments_check(arguments, request, blocks);
     if (status == FERRY_OK)
-        status = arguments_locate(arguments, request);
+        status = arguments_locate(arguments, group_calls(group), request);
     if (status == FERRY_ERR_ARGUMENT)
         return error_set(status, "rank %d: %s: %s", comm->rank, name, ferry_last_error());
     return status == FERRY_OK
@@ -42,9 +42,10 @@ ferry_status arguments_submit(const struct arguments *arguments)
     TRACED(operation_traits[arguments->operation].name, comm->id, comm->rank,
            arguments->exchange ? 0 : arguments->count, ferry_type_name(arguments->type),
            operation_role_of_root(arguments->operation), arguments->root);
-    ferry_status status = prepare(arguments, &request, blocks);
-    if (group_is_open())
-        return group_note(status == FERRY_OK ? group_add_request(&request) : status);
+    ferry_group *group = group_find_open();
+    ferry_status status = prepare(arguments, group, &request, blocks);
+    if (group)
+        return group_note(status == FERRY_OK ? group_add_request(group, &request) : status);
     TRY(status);
     if (request.foreign_context)
         return group_run_alone(&request);

@@ -39,7 +39,7 @@ static ferry_status gather_ballots(const struct creation *creation, struct ballo
     struct request request;
     TRY(comm_failure(creation->parent));
     TRY(arguments_check(&arguments, &request, NULL));
-    TRY(arguments_locate(&arguments, &request));
+    TRY(arguments_locate(&arguments, (struct earlier_calls){0}, &request));
     /* Not through arguments_submit, which would add it to an open group. */
     return start_alone(&request);
 }

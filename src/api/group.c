@@ -20,6 +20,12 @@ struct ferry_group {
 };
 
 static _Thread_local struct ferry_group open_group;
+static _Thread_local size_t latest_count;
+
+ferry_group *group_find_open(void)
+{
+    return open_group.depth > 0 ? &open_group : NULL;
+}
 
 bool group_is_open(void)
 {
@@ -51,17 +57,22 @@ bool group_forget(const ferry_comm *comm)
     return was_held;
 }
 
-ferry_status group_add_request(const struct request *request)
+/* Most programs repeat their groups, so this one starts with the room that the latest needed. */
+static bool make_room(struct ferry_group *group)
 {
-    struct ferry_group *group = &open_group;
-    if (group->request_count == group->request_capacity) {
-        size_t capacity = 2 * group->request_capacity + 2;
-        struct request *grown = realloc(group->requests, capacity * sizeof *grown);
-        if (!grown)
-            return comm_fail(request->comm, error_system("allocate memory"));
-        group->requests = grown;
-        group->request_capacity = capacity;
-    }
+    size_t capacity = size_max(2 * group->request_capacity + 2, latest_count);
+    struct request *grown = realloc(group->requests, capacity * sizeof *grown);
+    if (!grown)
+        return false;
+    group->requests = grown;
+    group->request_capacity = capacity;
+    return true;
+}
+
+ferry_status group_add_request(struct ferry_group *group, const struct request *request)
+{
+    if (group->request_count == group->request_capacity && !make_room(group))
+        return comm_fail(request->comm, error_system("allocate memory"));
     struct request *copy = &group->requests[group->request_count];
     *copy = *request;
     if (request->blocks) {
@@ -75,10 +86,10 @@ ferry_status group_add_request(const struct request *request)
     return FERRY_OK;
 }
 
-const struct request *group_latest_request(size_t age)
+struct earlier_calls group_calls(const struct ferry_group *group)
 {
-    size_t count = open_group.request_count;
-    return age < count ? &open_group.requests[count - 1 - age] : NULL;
+    return group ? (struct earlier_calls){group->requests, group->request_count}
+                 : (struct earlier_calls){0};
 }
 
 ferry_status group_add_creation(const struct creation *creation)
@@ -184,7 +195,8 @@ static ferry_status run(struct ferry_group *group)
 static void discard(struct ferry_group *group)
 {
     for (size_t i = 0; i < group->request_count; i++)
-        free(group->requests[i].blocks);
+        if (group->requests[i].blocks)
+            free(group->requests[i].blocks);
     free(group->requests);
     free(group->creations);
     free(group->complaint);
@@ -208,6 +220,7 @@ static struct ferry_group take_open_group(void)
 {
     struct ferry_group group = open_group;
     open_group = (struct ferry_group){0};
+    latest_count = group.request_count;
     return group;
 }
 

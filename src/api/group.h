@@ -2,17 +2,17 @@
 #ifndef FERRY_API_GROUP_H
 #define FERRY_API_GROUP_H
 
+#include "api/arguments.h"
 #include "api/creation.h"
-#include "coll/request.h"
 
 bool group_is_open(void);
+ferry_group *group_find_open(void); /* or NULL */
 
 /* Both copy their argument. */
-ferry_status group_add_request(const struct request *request);
+ferry_status group_add_request(ferry_group *group, const struct request *request);
 ferry_status group_add_creation(const struct creation *creation);
 
-/* Of the open group, with `age` later ones. Or NULL. */
-const struct request *group_latest_request(size_t age);
+struct earlier_calls group_calls(const ferry_group *group); /* which may be NULL */
 
 /* Runs a call whose stream must be joined to another, while no group is open. */
 ferry_status group_run_alone(struct request *request);

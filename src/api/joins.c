@@ -27,8 +27,18 @@ static void add(struct joins *joins, struct join join)
     joins->items[joins->count++] = join;
 }
 
+static bool share_stream(const struct request *requests, size_t count)
+{
+    for (const struct request *each = requests; each < requests + count; each++)
+        if (each->foreign_context || each->stream.handle != requests->stream.handle)
+            return false;
+    return true;
+}
+
 ferry_status joins_find(struct joins *joins, const struct request *requests, size_t count)
 {
+    if (share_stream(requests, count))
+        return FERRY_OK;
     for (const struct request *each = requests; each < requests + count; each++) {
         if (!each->comm || !request_is_queued(each) ||
             !(each->foreign_context || (count > 1 && joins_all(each->comm))))

@@ -1,6 +1,5 @@
 /* Where a call's buffers lie and what its stream is, and from that how the call will run. */
 #include "api/arguments.h"
-#include "api/group.h"
 #include "base/recorder.h"
 #include "link/notice.h"
 #include "link/path.h"
@@ -15,6 +14,7 @@ enum {
 
 /* The memory that decides how a call runs. */
 struct pointers {
+    struct earlier_calls earlier;
     int count;
     const struct pointer *pointers[MOST_POINTERS];
     struct place *places[MOST_POINTERS];
@@ -35,25 +35,25 @@ static bool lies_in(uint64_t address, const struct buffer *buffer)
            address - pointer->start < pointer->bytes;
 }
 
-/* The driver is slow to ask, and what the open group's calls use cannot be freed before its end. */
-static cu_result inspect(uint64_t address, struct pointer *pointer)
+static bool recall_pointer(struct earlier_calls earlier, uint64_t address, struct pointer *pointer)
 {
-    const struct request *earlier = NULL;
-    for (size_t age = 0; age < CALLS_RECALLED && (earlier = group_latest_request(age)); age++) {
-        const struct buffer *known =
-            lies_in(address, &earlier->send) ? &earlier->send : &earlier->recv;
+    for (size_t age = 1; age <= size_min(earlier.count, CALLS_RECALLED); age++) {
+        const struct request *call = &earlier.requests[earlier.count - age];
+        const struct buffer *known = lies_in(address, &call->send) ? &call->send : &call->recv;
         if (lies_in(address, known)) {
             *pointer = known->pointer;
             pointer->on_device = address;
-            return CU_OK;
+            return true;
         }
     }
-    return pointer_inspect((const void *)address, pointer);
+    return false;
 }
 
 static void add_pointer(struct pointers *all, struct pointer *pointer, struct place *place)
 {
-    cu_result result = inspect(place->address, pointer);
+    cu_result result = CU_OK;
+    if (!recall_pointer(all->earlier, place->address, pointer))
+        result = pointer_inspect((const void *)place->address, pointer);
     if (result != CU_OK)
         all->failure = result;
     all->pointers[all->count] = pointer;
@@ -191,19 +191,30 @@ static ferry_status use_stand_in(struct request *request, cu_context foreign)
     return FERRY_OK;
 }
 
-static bool recall_stream(struct request *request)
+/* A call in device memory of the rank's own is queued if the one before it was, on that stream. */
+static bool follows_latest_call(struct request *request, const struct pointers *all)
 {
-    const struct request *earlier = group_latest_request(0);
-    if (!earlier || earlier->comm != request->comm || !request_is_queued(earlier) ||
-        earlier->foreign_context || earlier->stream.handle != request->stream.handle)
+    if (!all->earlier.count || all->kinds != 1U << POINTER_DEVICE)
         return false;
-    request->stream = earlier->stream;
+    const struct request *latest = &all->earlier.requests[all->earlier.count - 1];
+    if (latest->comm != request->comm || request->comm->multinode || !request_is_queued(latest) ||
+        latest->foreign_context || latest->stream.handle != request->stream.handle)
+        return false;
+    for (int i = 0; i < all->count; i++)
+        if ((all->places[i]->space = space_of(comm_gpu(request->comm), all->pointers[i])) !=
+            SPACE_DEVICE)
+            return false;
+    request->stream = latest->stream;
+    request->signature.captured = latest->signature.captured;
+    request->memory = MEMORY_STAGED;
     return true;
 }
 
-static ferry_status choose_memory(struct request *request, const struct pointers *all,
-                                  bool is_on_host, cu_context foreign)
+static ferry_status locate_with_gpu(struct request *request, const struct pointers *all,
+                                    bool is_on_host)
 {
+    cu_context foreign = NULL;
+    TRY(inspect_stream(comm_gpu(request->comm), &request->stream, &foreign));
     const char *obstacle = place_pointers(request, all, foreign);
     if (obstacle && request->stream.capture)
         return refuse("%s cannot be captured in a graph", obstacle);
@@ -223,11 +234,13 @@ static bool is_capturing(ferry_stream stream)
            cu.capture_info(stream, &capture, NULL, NULL, NULL, NULL) == CU_OK && capture;
 }
 
-ferry_status arguments_locate(const struct arguments *arguments, struct request *request)
+ferry_status arguments_locate(const struct arguments *arguments, struct earlier_calls earlier,
+                              struct request *request)
 {
     ferry_comm *comm = request->comm;
     bool is_collective = operation_is_collective(arguments->operation);
     struct pointers all;
+    all.earlier = earlier;
     all.count = 0;
     all.kinds = 0;
     all.failure = CU_OK;
@@ -263,13 +276,10 @@ ferry_status arguments_locate(const struct arguments *arguments, struct request 
     }
     if (!comm_gpu(comm))
         TRY(attach_late(comm, &all, arguments->stream));
-    if (all.kinds == 1U << POINTER_DEVICE && recall_stream(request))
-        return choose_memory(request, &all, is_on_host, NULL);
+    if (follows_latest_call(request, &all))
+        return FERRY_OK;
     struct gpu_visit visit = gpu_enter(comm_gpu(comm));
-    cu_context foreign = NULL;
-    ferry_status status = inspect_stream(comm_gpu(comm), &request->stream, &foreign);
-    if (status == FERRY_OK)
-        status = choose_memory(request, &all, is_on_host, foreign);
+    ferry_status status = locate_with_gpu(request, &all, is_on_host);
     gpu_leave(comm_gpu(comm), visit);
     return status;
 }

@@ -63,13 +63,16 @@ ferry_status start_messages(struct request *requests, size_t request_count, bool
     for (struct request *each = requests; each < requests + request_count; each++)
         if (!operation_is_collective(each->signature.operation)) {
             note_call(each);
-            messages[count++] = (struct message){.request = each};
+            messages[count++].request = each;
         }
     ferry_status status =
         count ? multinode_run_messages(messages, count, in_group, interludes) : FERRY_OK;
+    const ferry_comm *noted = NULL;
     for (const struct request *each = requests; each < requests + request_count; each++)
-        if (!operation_is_collective(each->signature.operation))
+        if (!operation_is_collective(each->signature.operation) && each->comm != noted) {
             note_return(each);
+            noted = each->comm;
+        }
     if (messages != &alone)
         free(messages);
     return status;

@@ -43,8 +43,20 @@ static bool overlap(const struct buffer *a, const struct buffer *b)
            b->place.address < a->place.address + a->bytes;
 }
 
-static bool follows_from_earlier(const struct request *first, const struct request *call)
+static void widen(struct buffer *hull, const struct buffer *buffer)
 {
+    uint64_t end =
+        size_max(hull->place.address + hull->bytes, buffer->place.address + buffer->bytes);
+    hull->place.address = size_min(hull->place.address, buffer->place.address);
+    hull->bytes = end - hull->place.address;
+}
+
+/* `outputs` spans those of the earlier calls. */
+static bool follows_from_earlier(const struct request *first, const struct request *call,
+                                 const struct buffer *outputs)
+{
+    if (!overlap(outputs, &call->send) && !overlap(outputs, &call->recv))
+        return false;
     for (const struct request *earlier = first; earlier < call; earlier++)
         if (overlap(&earlier->recv, &call->send) || overlap(&earlier->recv, &call->recv))
             return true;
@@ -58,11 +70,14 @@ size_t bundle_measure(const struct request *calls, size_t count)
         comm_driven_by_caller(comm, comm_others(comm)))
         return 1;
     size_t taken = 0;
+    struct buffer outputs = calls->recv;
     for (size_t bytes = 0; taken < size_min(count, MOST_CALLS); taken++) {
         const struct request *call = &calls[taken];
         bytes += room_for(call);
-        if (!suits(call, calls) || bytes > MOST_BYTES || follows_from_earlier(calls, call))
+        if (!suits(call, calls) || bytes > MOST_BYTES ||
+            follows_from_earlier(calls, call, &outputs))
             break;
+        widen(&outputs, &call->recv);
     }
     return taken < LEAST_CALLS ? 1 : taken;
 }
@@ -142,8 +157,8 @@ bool bundle_agree(const struct request *calls, size_t count)
 static ferry_status queue_copies(const struct request *calls, size_t count, bool gathers)
 {
     ferry_comm *comm = calls->comm;
-    TRY(queue_begin(comm->queue, &calls->stream,
-                    (struct queue_entry){.label = request_label(calls, 0)}));
+    TRY(queue_begin_brief(comm->queue, &calls->stream,
+                          (struct queue_entry){.label = request_label(calls, 0)}));
     comm->steps.avoids_copy_engines = false;
     struct place part = {comm->links.bundle, SPACE_DEVICE};
     for (const struct request *call = calls; call < calls + count; call++) {

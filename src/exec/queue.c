@@ -335,6 +335,13 @@ ferry_status queue_begin(struct queue *queue, const struct call_stream *stream,
     return FERRY_OK;
 }
 
+ferry_status queue_begin_brief(struct queue *queue, const struct call_stream *stream,
+                               struct queue_entry entry)
+{
+    entry.started = (struct milestone){&queue->setup.flags->finished, queue->issued + 1};
+    return queue_begin(queue, stream, entry);
+}
+
 ferry_status queue_begin_reported(struct queue *queue, const struct call_stream *stream,
                                   struct queue_entry entry)
 {

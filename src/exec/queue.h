@@ -127,6 +127,10 @@ ferry_status queue_stand_in(struct queue *queue, cu_stream *stream);
 ferry_status queue_begin(struct queue *queue, const struct call_stream *stream,
                          struct queue_entry entry);
 
+/* The same for a call that waits for no peer, whose start nobody needs to know. */
+ferry_status queue_begin_brief(struct queue *queue, const struct call_stream *stream,
+                               struct queue_entry entry);
+
 /* The same for a call that is one kernel, which must then make the reports that the second gives.
  */
 ferry_status queue_begin_reported(struct queue *queue, const struct call_stream *stream,

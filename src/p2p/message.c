@@ -4,6 +4,18 @@
 #include "link/growth.h"
 #include "link/pipes.h"
 
+void message_start(struct message *message, struct request *request)
+{
+    /* A copy is far quicker than the string instruction with which compilers zero so much. */
+    static struct message blank;
+    *message = blank;
+    message->request = request;
+    message->comm = request->comm;
+    message->sends = request->signature.operation == OPERATION_SEND;
+    message->peer = request->peer;
+    message->number = match_number_message(request->comm, request->peer, message->sends);
+}
+
 struct channel *message_channel(const struct message *message)
 {
     return match_channel(message->comm, message->peer, message->sends);
@@ -49,18 +61,13 @@ void message_post(const struct message *message, enum memory memory, bool is_eag
 }
 
 /* Both sides go in order, so whoever raises the word to this message is the first. */
-bool message_claim(const struct message *message)
+uint64_t message_claim(const struct message *message)
 {
     uint64_t *claimed = &message_channel(message)->claimed;
-    for (uint64_t seen = 0; (seen = flag_load(claimed)) < message->number;)
-        if (flag_replace(claimed, seen, message->number))
-            return true;
-    return false;
-}
-
-bool message_has_pipe(const struct message *message)
-{
-    return pipes_are_open(&message->comm->links) && message->peer != message->comm->local_rank;
+    uint64_t seen = flag_load(claimed);
+    while (seen < message->number && !flag_replace(claimed, seen, message->number))
+        seen = flag_load(claimed);
+    return seen;
 }
 
 /* Without pipes, of a ring that has the whole message in one cell. */

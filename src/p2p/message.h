@@ -4,6 +4,7 @@
 
 #include "coll/request.h"
 #include "ferry_buffers.h"
+#include "link/pipes.h"
 
 enum way {
     WAY_STEPS, /* its transfer's actions */
@@ -14,6 +15,7 @@ enum way {
 
 struct message {
     struct request *request;
+    struct request *sorted; /* while a group is put in order, the one that is to come here */
     ferry_comm *comm;
     bool sends;
     int peer;
@@ -23,9 +25,6 @@ struct message {
 
     bool is_resolved;
     enum way way;
-    struct pipe_message piped;
-    struct transfer transfer; /* with the host's addresses for flags and pinned rings */
-    enum space from_space, to_space;
 
     /* If it blocks. */
     uint64_t action;
@@ -39,6 +38,10 @@ struct message {
     uint64_t batch;
     bool has_begun; /* it opened its communicator's call in the queue */
     bool is_chosen, is_queued;
+
+    struct pipe_message piped;
+    struct transfer transfer; /* with the host's addresses for flags and pinned rings */
+    enum space from_space, to_space;
 };
 
 static inline const struct buffer *message_buffer(const struct message *message)
@@ -67,6 +70,9 @@ static inline bool message_follows(const struct message *earlier, const struct m
            earlier->sends == later->sends;
 }
 
+/* Gives it the next number of its channel. */
+void message_start(struct message *message, struct request *request);
+
 struct channel *message_channel(const struct message *message);
 struct record *message_take_record(struct message *message);
 struct record *message_peer_record(const struct message *message);
@@ -78,9 +84,10 @@ bool message_is_matched(const struct message *message);
 /* Completes the record, whose export or payload is already there, and makes it visible. */
 void message_post(const struct message *message, enum memory memory, bool is_eager);
 
-/* After that: whether this side is the first to claim it. Then the other compares their records.
- * A side that blocks claims only its eager sends. */
-bool message_claim(const struct message *message);
+/* After that, for it and all before it in its channel. Gives the latest that was claimed already:
+ * of later ones this side is the first, and the other compares their records. A side that blocks
+ * claims only its eager sends. */
+uint64_t message_claim(const struct message *message);
 
 static inline bool record_blocks(const struct record *record)
 {
@@ -98,7 +105,11 @@ void message_resolve(struct message *message, const struct mailbox *box, enum tr
 ferry_status message_resolve_to_serve(struct message *message);
 
 /* Whether it takes a pipe, unless both its calls block. */
-bool message_has_pipe(const struct message *message);
+static inline bool message_has_pipe(const struct message *message)
+{
+    return pipes_are_open(&message->comm->links) && message->peer != message->comm->local_rank;
+}
+
 /* `buffer` is where kernels find its data. */
 void message_resolve_to_pipe(struct message *message, uint64_t buffer);
 
@@ -112,11 +123,17 @@ static inline enum transfer_role message_ring_role(const struct message *message
     return message->sends ? TRANSFER_PUSH : TRANSFER_PULL;
 }
 
+static inline bool messages_change_comm(const struct message *messages, size_t index)
+{
+    return !index || messages[index].request->comm != messages[index - 1].request->comm;
+}
+
 /* Says that their ranks are in a call, which a collective in between takes back. */
 static inline void messages_note_calls(const struct message *messages, size_t count)
 {
     for (size_t i = 0; i < count; i++)
-        comm_begin_call(messages[i].request->comm);
+        if (messages_change_comm(messages, i))
+            comm_begin_call(messages[i].request->comm);
 }
 
 /* The peers of a group that stops half way would wait for ever, so all its communicators fail.

@@ -1,6 +1,7 @@
 #include "p2p/messages.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 #include "coll/checking.h"
 #include "comm/match.h"
@@ -42,21 +43,48 @@ static size_t find_depth(const struct message *messages, size_t count)
     return depth;
 }
 
+static size_t channel_of(const struct request *request)
+{
+    bool sends = request->signature.operation == OPERATION_SEND;
+    return (size_t)sends * (size_t)request->comm->local_size + (size_t)request->peer;
+}
+
+/* For calls on one communicator. Each channel keeps its order. */
+static void sort_by_channel(struct message *messages, size_t count)
+{
+    size_t channels = 2 * (size_t)messages->request->comm->local_size;
+    size_t starts[2 * FERRY_MAX_RANKS + 1];
+    memset(starts, 0, (channels + 1) * sizeof *starts);
+    for (size_t i = 0; i < count; i++)
+        starts[channel_of(messages[i].request) + 1]++;
+    for (size_t channel = 1; channel < channels; channel++)
+        starts[channel] += starts[channel - 1];
+    for (size_t i = 0; i < count; i++)
+        messages[starts[channel_of(messages[i].request)]++].sorted = messages[i].request;
+}
+
+static bool are_alike(const struct message *messages, size_t count)
+{
+    const struct request *first = messages->request;
+    for (size_t i = 1; i < count; i++)
+        if (messages[i].request->comm != first->comm ||
+            messages[i].request->stream.capture != first->stream.capture)
+            return false;
+    return true;
+}
+
 /* Numbers the messages in the order of their calls, and cuts them in rounds that each take the
- * first that are left of every channel. */
+ * first that are left of every channel. Most groups need only be sorted by channel. */
 static void arrange(struct message *messages, size_t count)
 {
-    for (size_t i = 0; i < count; i++) {
-        struct request *request = messages[i].request;
-        messages[i] = (struct message){.request = request,
-                                       .comm = request->comm,
-                                       .sends = request->signature.operation == OPERATION_SEND,
-                                       .peer = request->peer};
-        messages[i].number = match_number_message(request->comm, request->peer, messages[i].sends);
-    }
-    if (count == 1)
-        return;
+    bool is_plain = count > 1 && are_alike(messages, count);
+    if (is_plain)
+        sort_by_channel(messages, count);
+    for (size_t i = 0; i < count; i++)
+        message_start(&messages[i], is_plain ? messages[i].sorted : messages[i].request);
     size_t depth = find_depth(messages, count);
+    if (count == 1 || (is_plain && count <= depth))
+        return;
     for (struct message *message = messages; message < messages + count; message++) {
         uint64_t posted = match_messages_posted(message->comm, message->peer, message->sends);
         message->round = (message->number - posted - 1) / depth;
@@ -70,7 +98,8 @@ static bool is_safe_to_queue(const struct request *request)
 {
     const ferry_comm *comm = request->comm;
     rank_set mates = comm->links.same_context;
-    return request->signature.captured || comm->multinode || mates & rank_bit(request->peer) ||
+    return mates == rank_bit(comm->local_rank) || request->signature.captured || comm->multinode ||
+           mates & rank_bit(request->peer) ||
            !(mates & comm_others(comm) & ~comm_driven_by_caller(comm, mates));
 }
 
@@ -96,7 +125,8 @@ ferry_status messages_run(struct message *messages, size_t count, bool in_group,
                           struct interludes *interludes)
 {
     for (size_t i = 0; i < count; i++)
-        TRY(comm_failure(messages[i].request->comm));
+        if (messages_change_comm(messages, i))
+            TRY(comm_failure(messages[i].request->comm));
     messages_note_calls(messages, count);
     bool blocks = messages_block_together(messages, count, interludes);
     arrange(messages, count);

@@ -65,7 +65,7 @@ static ferry_status post_and_deposit(struct message *message)
     message_post(message, message->request->memory, true);
     if (fits_record)
         TRY(copy(message, buffer->place, eager_slot(message), buffer->bytes));
-    if (!message_claim(message) && !record_blocks(message_peer_record(message))) {
+    if (message_claim(message) >= message->number && !record_blocks(message_peer_record(message))) {
         TRY(match_message(message->comm, message->peer, true, message->number));
         if (!message_peer_record(message)->is_eager)
             return FERRY_OK;

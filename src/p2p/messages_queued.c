@@ -60,6 +60,17 @@ static ferry_status for_each_batch(const struct round *round,
     return FERRY_OK;
 }
 
+/* One batch that has nobody in its context to keep in step with, or to wait for. */
+static bool is_alone(const struct round *round)
+{
+    const ferry_comm *comm = round->messages->comm;
+    if (round->batch_count > 1 || round->interludes || !batch_has_one_comm(round->batches) ||
+        comm->links.same_context != rank_bit(comm->local_rank))
+        return false;
+    return match_messages_numbered(comm, comm->local_rank, true) ==
+           match_messages_numbered(comm, comm->local_rank, false);
+}
+
 static bool is_worth_waiting_for(const struct batch *batch, const struct message *message)
 {
     return (request_lingers_for(message->request, rank_bit(message->peer)) ||
@@ -69,6 +80,8 @@ static bool is_worth_waiting_for(const struct batch *batch, const struct message
 
 static void linger(const struct round *round)
 {
+    if (is_alone(round) && pipes_are_open(&round->messages->comm->links))
+        return;
     int64_t deadline = 0;
     const struct batch *end = round->batches + round->batch_count;
     for (const struct batch *batch = round->batches; batch < end; batch++)
@@ -99,6 +112,11 @@ static ferry_status grow_rings(struct message *messages, size_t count, bool has_
     for (bool lingers = true; lingers;) {
         lingers = false;
         for (struct message *message = messages; message < messages + count; message++) {
+            /* A larger one has spoken for it. */
+            if (message != messages && message_follows(message - 1, message) &&
+                message_has_pipe(message) &&
+                message_buffer(message)->bytes <= message_buffer(message - 1)->bytes)
+                continue;
             TRY(comm_failure(message->comm));
             lingers |= message_lingers_for_ring(message, has_gates || may_need_ring(message));
         }
@@ -109,21 +127,30 @@ static ferry_status grow_rings(struct message *messages, size_t count, bool has_
     return FERRY_OK;
 }
 
-static ferry_status post(const struct batch *batch, struct message *message, uint64_t name)
+static void post(const struct batch *batch, struct message *message, uint64_t name)
 {
-    const struct links *links = &message->comm->links;
     const struct buffer *buffer = message_buffer(message);
     struct record *record = message_take_record(message);
+    record->batch = message->batch = name;
+    if (message_has_pipe(message)) {
+        message_post(message, MEMORY_STAGED, false);
+        return;
+    }
     bool is_eager = eager_is_preferred(batch, message);
     /* After a failure, only a call that is running is held back while a peer may use its buffer. */
     bool may_export = !batch->is_gated || message_is_in_context(message);
     bool is_exported =
-        may_export && !is_eager && !message_has_pipe(message) &&
+        may_export && !is_eager &&
         request_export(message->request, buffer, rank_bit(message->peer), &record->send);
-    record->batch = message->batch = name;
     message_post(message, is_exported ? MEMORY_EXPORTED : MEMORY_STAGED, is_eager);
+}
 
-    const struct record *first = message_claim(message) ? record : message_peer_record(message);
+static ferry_status resolve(struct message *message, bool is_first)
+{
+    const struct links *links = &message->comm->links;
+    const struct buffer *buffer = message_buffer(message);
+    const struct record *record = message->record;
+    const struct record *first = is_first ? record : message_peer_record(message);
     if (first != record)
         TRY(match_message(message->comm, message->peer, message->sends, message->number));
     /* A blocking peer has then claimed only a later message. */
@@ -162,12 +189,26 @@ static void fold_into_pipes(struct message *message)
         .chunk_bits = size_floor_log2(PIPE_STRIP_BYTES)};
 }
 
+/* One claim for all, since the peer is often busy with the same word. */
+static ferry_status post_channel(const struct batch *batch, struct message **next, uint64_t name)
+{
+    struct message *first = *next;
+    struct message *end = first;
+    for (; end < batch_end(batch) && message_follows(first, end); end++)
+        post(batch, end, name);
+    uint64_t claimed = message_claim(end - 1);
+    for (struct message *message = first; message < end; message++)
+        TRY(resolve(message, message->number > claimed));
+    *next = end;
+    return FERRY_OK;
+}
+
 static ferry_status post_batch(struct batch *batch)
 {
     static atomic_uint_fast64_t batches;
     uint64_t name = atomic_fetch_add(&batches, 1);
-    for (size_t i = 0; i < batch->count; i++)
-        TRY(post(batch, &batch->messages[i], name));
+    for (struct message *next = batch->messages; next < batch_end(batch);)
+        TRY(post_channel(batch, &next, name));
     for (size_t i = 0; i < batch->count; i++)
         fold_into_pipes(&batch->messages[i]);
     return FERRY_OK;
@@ -251,6 +292,14 @@ static ferry_status move_around_interludes(const struct round *round)
     return for_each_batch(round, batch_resume);
 }
 
+static ferry_status run_alone(struct batch *batch)
+{
+    TRY(post_batch(batch));
+    TRY(batch_announce(batch));
+    TRY(batch_move(batch));
+    return batch_finish(batch);
+}
+
 static ferry_status run(const struct round *round)
 {
     struct message *messages = round->messages;
@@ -260,6 +309,8 @@ static ferry_status run(const struct round *round)
     TRY(await_rooms(round));
     TRY(grow_rings(messages, count, round->interludes, waiter));
     linger(round);
+    if (is_alone(round))
+        return for_each_batch(round, run_alone);
     TRY(for_each_batch(round, post_batch));
     TRY(for_each_batch(round, batch_announce));
     publish(messages, count, TRANSFER_EXPORT);
@@ -290,8 +341,13 @@ ferry_status messages_run_queued(struct message *messages, size_t count,
     if (round.batches != &alone)
         free(round.batches);
     TRY(status);
+    bool has_mates = false;
     for (size_t i = 0; i < count; i++)
-        message_finish(&messages[i]);
-    return waiter->wait.in_group ? messages_await(messages, count, waiter, is_not_skipped)
-                                 : FERRY_OK;
+        if (i + 1 == count || !message_follows(&messages[i], &messages[i + 1])) {
+            message_finish(&messages[i]);
+            has_mates |= messages[i].comm->links.same_process & rank_bit(messages[i].peer);
+        }
+    return waiter->wait.in_group && has_mates
+               ? messages_await(messages, count, waiter, is_not_skipped)
+               : FERRY_OK;
 }
