@@ -211,8 +211,8 @@ static struct demand find_demand(const struct collective *call)
     bool splits = shape->traits->splits_send || shape->traits->splits_recv;
     size_t bytes = size_min(shape_largest_part(shape, shape->rank), links->mailbox_bytes) *
                    (splits ? (size_t)shape->size : 1) * COLLECTIVE_SLOTS;
-    if (call->algorithm->has_own_cells)
-        bytes = 0;
+    if (call->algorithm->room)
+        bytes = call->algorithm->room(call);
     return (struct demand){bytes, record->memory != MEMORY_EXPORTED, request->signature.captured};
 }
 

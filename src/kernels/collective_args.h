@@ -21,6 +21,7 @@ enum {
     COLLECTIVE_INPUT_SLOTS = 3,
     COLLECTIVE_RESULT_SLOTS = 2,
     COLLECTIVE_SLOTS = COLLECTIVE_INPUT_SLOTS + COLLECTIVE_RESULT_SLOTS,
+    COLLECTIVE_RECIPROCAL_BITS = 16,
     COLLECTIVE_MOST_STRIDED_RANKS = 12
 };
 
@@ -34,6 +35,7 @@ struct collective_peer {
 /* Those for which there is something to do. */
 struct collective_peers {
     uint32_t count;
+    uint32_t reciprocal; /* of that, rounded up. It spares a division of small numbers */
     uint8_t ranks[FERRY_MAX_RANKS];
 };
 

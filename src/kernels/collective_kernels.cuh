@@ -78,12 +78,16 @@ template <typename E, bool HasBoxes> struct Collective {
     template <typename Move>
     DEVICE_FUNCTION void each_strip(const collective_peers &peers, Move move) const
     {
+        if (!peers.count)
+            return;
 #pragma unroll 1
-        for (unsigned item = warp_index(); peers.count; item += warp_count()) {
-            uint64_t first = (uint64_t)(item / peers.count) * COPY_STRIP_BYTES;
-            if (first >= widest_piece())
+        for (unsigned index = warp_index(), strip = 0;; index += warp_count()) {
+            unsigned laps = index * peers.reciprocal >> COLLECTIVE_RECIPROCAL_BITS;
+            strip += laps;
+            index -= laps * peers.count;
+            if ((uint64_t)strip * COPY_STRIP_BYTES >= widest_piece())
                 return;
-            move(peers.ranks[item % peers.count], first);
+            move(peers.ranks[index], (uint64_t)strip * COPY_STRIP_BYTES);
         }
     }
 

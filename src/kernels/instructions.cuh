@@ -6,12 +6,17 @@
 #include <stdint.h>
 
 #define DEVICE_FUNCTION __device__ __forceinline__
+/* One copy, out of the way of the usual path. */
+#define RARE_FUNCTION static __device__ __noinline__
 
 /* Lets a kernel take its parameter's address without a copy to local memory. */
 #if __CUDA_ARCH__ >= 700
 #define KERNEL_PARAMETER(Type) const __grid_constant__ Type
+/* For lanes that read different words, which the cache of constants would serve one by one. */
+#define READ_PARAMETER(word) load_fresh(word)
 #else
 #define KERNEL_PARAMETER(Type) const Type
+#define READ_PARAMETER(word) (word)
 #endif
 
 /* A plain access to global memory passes through this, so that the simulated driver can check it.

@@ -9,7 +9,7 @@
 
 enum {
     /* A further warp, the first, sends and awaits the headers. */
-    PACKET_MOST_DATA_WARPS = 16,
+    PACKET_MOST_DATA_WARPS = 15,
     PACKET_MOST_THREADS = 32 * (1 + PACKET_MOST_DATA_WARPS),
     PACKET_PEERS_A_WARP = 4 /* whose loads of one row are in flight together */
 };
@@ -27,7 +27,7 @@ struct packet_args {
     uint32_t send_step, recv_step; /* from one rank's part of the buffer to the next's */
     uint32_t stripe_rows;
     struct packet_ranks pushed, gathered;
-    uint8_t combines;
+    uint8_t combines, keeps; /* the second copies its own part from the input to the output */
     struct meeting_args meeting;
 };
 

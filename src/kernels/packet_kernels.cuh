@@ -13,11 +13,12 @@ struct PacketsShared {
     uint64_t scales[FERRY_MAX_RANKS][2];
 };
 
-/* Where a thread finds up to 16 bytes, or puts them. */
-struct UnitPlace {
-    uint64_t address;
-    bool is_in_packets;
-};
+DEVICE_FUNCTION void reset(PacketsShared &shared, unsigned outcome)
+{
+    if (threadIdx.x == 0)
+        shared.outcome = outcome;
+    __syncthreads();
+}
 
 template <typename E> struct Packets {
     static constexpr unsigned HEADERS_HAVE_COME = 8;
@@ -27,7 +28,7 @@ template <typename E> struct Packets {
         RECEIVE,
         GATHER_RESULTS
     };
-    using Fetched = uint4[2];
+    static constexpr unsigned BATCH = PACKET_PEERS_A_WARP;
 
     const packet_args &args;
     Meeting meeting;
@@ -49,23 +50,28 @@ template <typename E> struct Packets {
         return (uint32_t)meeting.calls | 1U << 31;
     }
 
-    /* Results lie behind inputs. */
-    DEVICE_FUNCTION UnitPlace cell(unsigned from, unsigned to, bool of_result,
-                                   unsigned offset) const
+    DEVICE_FUNCTION unsigned member(packet_ranks ranks, unsigned index) const
     {
-        unsigned halves = 2 * (from - (from > to)) + of_result;
-        return {packets_at(meeting.packets(to) + halves * (args.meeting.packets_peer / 2), offset),
-                true};
+        unsigned peer = ranks.first + index;
+        return peer < size() ? peer : peer - size();
     }
 
-    DEVICE_FUNCTION UnitPlace input(unsigned peer, unsigned offset) const
+    /* Results lie behind inputs. */
+    DEVICE_FUNCTION uint64_t cell(unsigned from, unsigned to, bool of_result, unsigned offset) const
     {
-        return {args.send + peer * args.send_step + offset, false};
+        unsigned halves = 2 * (from - (from > to)) + of_result;
+        return meeting.packets(to) +
+               (halves * (args.meeting.packets_peer / 2) + packets_offset(offset));
+    }
+
+    DEVICE_FUNCTION uint64_t input(unsigned peer, unsigned offset) const
+    {
+        return args.send + (peer * args.send_step + offset);
     }
 
     DEVICE_FUNCTION uint64_t output(unsigned peer, unsigned offset) const
     {
-        return args.recv + peer * args.recv_step + offset;
+        return args.recv + (peer * args.recv_step + offset);
     }
 
     DEVICE_FUNCTION unsigned unit_bytes(unsigned owner, unsigned offset) const
@@ -74,173 +80,147 @@ template <typename E> struct Packets {
         return start < args.bytes ? min(args.bytes - start, VECTOR_BYTES) : 0;
     }
 
-    /* ---- Units ---- */
-
-    static DEVICE_FUNCTION void fetch(UnitPlace from, unsigned bytes, Fetched &fetched)
-    {
-        if (from.is_in_packets)
-            packets_fetch(from.address, fetched);
-        else if (unit_is_vector(from.address, bytes))
-            fetched[0] = load_fresh_vector(from.address);
-    }
-
-    /* What has been fetched once, or else the long way to it, which is not unrolled. A peer whose
-     * header has come needs nothing in order to push its input, so that wait is never left. */
-    DEVICE_FUNCTION uint4 await(UnitPlace from, unsigned bytes, Fetched &fetched,
-                                bool is_result) const
-    {
-        if (!from.is_in_packets)
-            return unit_is_vector(from.address, bytes) ? fetched[0]
-                                                       : unit_load(from.address, bytes);
-        for (Meeting::Wait wait; !packets_have_come(fetched, flag()) && !(outcome() & STOPS);) {
-            if (unsigned end = meeting.go_on(wait, is_result))
-                atomicOr(&shared.outcome, end);
-            packets_fetch(from.address, fetched);
-        }
-        return packets_data(fetched);
-    }
+    /* ---- Waiting ---- */
 
     DEVICE_FUNCTION unsigned outcome() const
     {
         return load_fresh(shared.outcome);
     }
 
-    DEVICE_FUNCTION bool may_store() const
+    /* Awaits those cells that are not 0, and then the headers. False if nothing may be stored. A
+     * peer whose header has come needs nothing in order to push its input, so only the wait for
+     * results is ever left. */
+    DEVICE_FUNCTION bool receive(uint64_t (&cells)[BATCH], bool of_results,
+                                 uint4 (&units)[BATCH]) const
     {
-        unsigned seen = 0;
-        while (!(seen = outcome()))
-            yield_to_block();
-        return !(seen & STOPS);
+        for (Meeting::Wait wait;;) {
+            uint4 packets[BATCH][2];
+#pragma unroll
+            for (unsigned i = 0; i < BATCH; i++)
+                if (cells[i])
+                    packets_fetch(cells[i], packets[i]);
+            bool lacks_some = false;
+#pragma unroll
+            for (unsigned i = 0; i < BATCH; i++) {
+                if (cells[i] && packets_have_come(packets[i], flag())) {
+                    units[i] = packets_data(packets[i]);
+                    cells[i] = 0;
+                }
+                lacks_some |= cells[i] != 0;
+            }
+            unsigned seen = outcome();
+            if (seen & STOPS || (seen && !lacks_some))
+                return !(seen & STOPS);
+            if (!lacks_some)
+                yield_to_block();
+            else if (unsigned end = meeting.go_on(wait, of_results))
+                atomicOr(&shared.outcome, end);
+        }
     }
 
-    /* ---- Copies ---- */
+    /* ---- Moving units. Each thread takes one of a few ranks at a time ---- */
 
-    DEVICE_FUNCTION unsigned member(packet_ranks ranks, unsigned index) const
-    {
-        unsigned peer = ranks.first + index;
-        return peer < size() ? peer : peer - size();
-    }
-
-    /* Deals the stripe's rows to the warps, each for a few of `count` ranks. */
     template <typename Move>
-    DEVICE_FUNCTION void each_unit(unsigned stripe, unsigned count, Move move) const
+    DEVICE_FUNCTION void each_unit(unsigned stripe, unsigned ranks, Move move) const
     {
         unsigned part_bytes = args.slice_bytes ? args.slice_bytes : args.bytes;
 #pragma unroll 1
-        for (unsigned row = warp_index() - 1, first = 0; first < count;) {
+        for (unsigned row = warp_index() - 1, first = 0; first < ranks;) {
+            if (row < args.stripe_rows) {
+                unsigned offset = (stripe * args.stripe_rows + row) * COLLECTIVE_ROW_BYTES +
+                                  lane() * VECTOR_BYTES;
+                if (offset < part_bytes)
+                    move(offset, first);
+                row += warp_count() - 1;
+            }
             if (row >= args.stripe_rows) {
                 row -= args.stripe_rows;
-                first += PACKET_PEERS_A_WARP;
-                continue;
+                first += BATCH;
             }
-            unsigned offset =
-                (stripe * args.stripe_rows + row) * COLLECTIVE_ROW_BYTES + lane() * VECTOR_BYTES;
-            if (offset < part_bytes)
-                move(offset, first);
-            row += warp_count() - 1;
         }
     }
 
-    template <bool Pushes> DEVICE_FUNCTION void copy(unsigned stripe) const
+    DEVICE_FUNCTION void push(unsigned offset, unsigned first) const
     {
-        packet_ranks ranks = Pushes ? args.pushed : args.gathered;
-        bool are_results = args.slice_bytes;
-        each_unit(stripe, ranks.count, [&](unsigned offset, unsigned first) {
-            auto source = [&](unsigned peer) {
-                return Pushes || peer == rank() ? input(peer, offset)
-                                                : cell(peer, rank(), are_results, offset);
-            };
-            unsigned end = min(first + PACKET_PEERS_A_WARP, (unsigned)ranks.count);
-            Fetched batch[PACKET_PEERS_A_WARP] = {};
+        if (!args.send_step) {
+            push_common(unit_load(input(0, offset), unit_bytes(0, offset)), args.pushed, first,
+                        min(first + BATCH, (unsigned)args.pushed.count), false, offset);
+            return;
+        }
+        uint4 units[BATCH];
 #pragma unroll
-            for (unsigned i = 0; i < PACKET_PEERS_A_WARP; i++) {
-                unsigned peer = member(ranks, first + i);
-                if (first + i < end)
-                    fetch(source(peer), unit_bytes(peer, offset), batch[i]);
-            }
-#pragma unroll 1
-            for (unsigned index = first; index < end; index++) {
-                unsigned peer = member(ranks, index);
-                if (unsigned bytes = unit_bytes(peer, offset)) {
-                    uint4 unit = await(source(peer), bytes, batch[0], are_results);
-                    if (Pushes)
-                        packets_store(cell(rank(), peer, false, offset).address, unit, flag());
-                    else if (may_store())
-                        unit_store(output(peer, offset), bytes, unit);
-                }
+        for (unsigned i = 0; i < BATCH; i++) {
+            unsigned peer = member(args.pushed, first + i);
+            if (first + i < args.pushed.count)
+                units[i] = unit_load(input(peer, offset), unit_bytes(peer, offset));
+        }
 #pragma unroll
-                for (unsigned i = 1; i < PACKET_PEERS_A_WARP; i++)
-                    assign(batch[i - 1], batch[i]);
-            }
-        });
+        for (unsigned i = 0; i < BATCH; i++)
+            if (first + i < args.pushed.count)
+                packets_store(cell(rank(), member(args.pushed, first + i), false, offset), units[i],
+                              flag());
     }
 
-    /* ---- Reductions. This is both what reduce_part works for, and its part ---- */
+    DEVICE_FUNCTION void push_common(uint4 unit, packet_ranks ranks, unsigned first, unsigned end,
+                                     bool is_result, unsigned offset) const
+    {
+#pragma unroll 1
+        for (unsigned index = first; index < end; index++)
+            packets_store(cell(rank(), member(ranks, index), is_result, offset), unit, flag());
+    }
 
-    struct Reduced {
-        static constexpr int LANES = VECTOR_BYTES / sizeof(typename E::Stored);
-        static constexpr int BATCH = PACKET_PEERS_A_WARP;
-        using Fetched = Packets::Fetched;
-
-        const Packets &call;
-        unsigned offset, bytes;
-
-        DEVICE_FUNCTION int op() const
-        {
-            return call.args.meeting.op;
+    DEVICE_FUNCTION void gather(unsigned offset, unsigned first) const
+    {
+        uint64_t cells[BATCH];
+        uint4 units[BATCH];
+        unsigned bytes[BATCH];
+#pragma unroll
+        for (unsigned i = 0; i < BATCH; i++) {
+            unsigned peer = member(args.gathered, first + i);
+            bytes[i] = first + i < args.gathered.count ? unit_bytes(peer, offset) : 0;
+            cells[i] = bytes[i] ? cell(peer, rank(), args.slice_bytes, offset) : 0;
         }
+        unsigned own_bytes = IS_COPY<E> && args.keeps && first == 0 ? unit_bytes(0, offset) : 0;
+        uint4 own = unit_load(input(rank(), offset), own_bytes);
+        if (!receive(cells, args.slice_bytes, units))
+            return;
+#pragma unroll
+        for (unsigned i = 0; i < BATCH; i++)
+            unit_store(output(member(args.gathered, first + i), offset), bytes[i], units[i]);
+        unit_store(output(rank(), offset), own_bytes, own);
+    }
 
-        DEVICE_FUNCTION int sources() const
-        {
-            return (int)call.size();
-        }
-
-        DEVICE_FUNCTION UnitPlace source(unsigned peer) const
-        {
-            return peer == call.rank() ? call.input(peer, offset)
-                                       : call.cell(peer, call.rank(), false, offset);
-        }
-
-        DEVICE_FUNCTION typename E::Stored scale(int peer) const
-        {
-            typename E::Stored value;
-            memcpy(&value, call.shared.scales[peer], sizeof value);
-            return value;
-        }
-
-        DEVICE_FUNCTION void fetch(UnitPlace from, Fetched &fetched) const
-        {
-            Packets::fetch(from, bytes, fetched);
-        }
-
-        DEVICE_FUNCTION void unpack(UnitPlace from, Fetched &fetched, uint32_t (&words)[4]) const
-        {
-            uint4 unit[1] = {call.await(from, bytes, fetched, false)};
-            words_of(unit, words);
-        }
-
-        DEVICE_FUNCTION void store(const Reduced &, const uint32_t (&words)[4]) const
-        {
-            if (!call.may_store())
+    DEVICE_FUNCTION void combine(unsigned offset) const
+    {
+        unsigned bytes = unit_bytes(rank(), offset);
+        if (!bytes)
+            return;
+        uint4 own = unit_load(input(rank(), offset), bytes);
+        Totals<E, VECTOR_BYTES / sizeof(typename E::Stored)> totals = {};
+        uint32_t words[4];
+#pragma unroll 1
+        for (unsigned first = 0; first < size(); first += BATCH) {
+            uint64_t cells[BATCH];
+            uint4 units[BATCH] = {};
+#pragma unroll
+            for (unsigned i = 0, peer = first; i < BATCH; i++, peer++)
+                cells[i] = peer < size() && peer != rank() ? cell(peer, rank(), false, offset) : 0;
+            if (!receive(cells, false, units))
                 return;
-            uint4 unit = vector_of(words, 0);
 #pragma unroll 1
-            for (unsigned i = 0; i < call.args.gathered.count; i++)
-                packets_store(
-                    call.cell(call.rank(), call.member(call.args.gathered, i), true, offset)
-                        .address,
-                    unit, call.flag());
-            unit_store(call.output(call.rank(), offset), bytes, unit);
+            for (unsigned peer = first; peer < min(first + BATCH, size()); peer++) {
+                typename E::Stored scale;
+                memcpy(&scale, shared.scales[peer], sizeof scale);
+                words_of({peer == rank() ? own : units[0]}, words);
+                totals.add(args.meeting.op, peer == 0, words, scale);
+#pragma unroll
+                for (unsigned i = 1; i < BATCH; i++)
+                    units[i - 1] = units[i];
+            }
         }
-    };
-
-    DEVICE_FUNCTION void combine(unsigned stripe) const
-    {
-        each_unit(stripe, args.combines, [&](unsigned offset, unsigned) {
-            Reduced unit = {*this, offset, unit_bytes(rank(), offset)};
-            if (unit.bytes)
-                reduce_part<E>(unit, unit);
-        });
+        totals.finish(args.meeting.op, (int)size(), words);
+        push_common(vector_of(words, 0), args.gathered, 0, args.gathered.count, true, offset);
+        unit_store(output(rank(), offset), bytes, vector_of(words, 0));
     }
 
     /* ---- The first warp ---- */
@@ -285,32 +265,36 @@ template <typename E> struct Packets {
 
     /* ---- A stripe ---- */
 
-    /* The first barrier also lets a call in place overwrite what it has pushed. */
     DEVICE_FUNCTION unsigned run(unsigned stripe, uint64_t &step) const
     {
         bool moves_data = warp_index() > 0;
-        if (step != PUSH)
+        if (step != PUSH) {
             __syncthreads(); /* all have read the outcome of the stripe before */
-        if (threadIdx.x == 0)
-            shared.outcome = step == GATHER_RESULTS ? HEADERS_HAVE_COME : 0;
-        if (step == PUSH && moves_data)
-            copy<true>(stripe);
-        else if (step == PUSH)
+            reset(shared, step == GATHER_RESULTS ? HEADERS_HAVE_COME : 0);
+        } else if (moves_data) {
+            each_unit(stripe, args.pushed.count,
+                      [&](unsigned offset, unsigned first) { push(offset, first); });
+        } else {
             send_headers(stripe);
-        __syncthreads();
+        }
         if (step != GATHER_RESULTS) {
             step = RECEIVE;
+            if (args.pushed.count > BATCH)
+                __syncthreads(); /* in place, a warp may overwrite what another has pushed */
             if (!moves_data)
                 await_headers(stripe);
             if (meeting.is_scaled())
                 __syncthreads();
             if (!IS_COPY<E> && moves_data)
-                combine(stripe);
+                each_unit(stripe, args.combines,
+                          [&](unsigned offset, unsigned) { combine(offset); });
             if (args.slice_bytes && !__syncthreads_or(outcome() & STOPS))
                 step = GATHER_RESULTS;
         }
+        unsigned gathered = args.gathered.count ? args.gathered.count : args.keeps;
         if (moves_data)
-            copy<false>(stripe);
+            each_unit(stripe, gathered,
+                      [&](unsigned offset, unsigned first) { gather(offset, first); });
         __syncthreads();
         return outcome() & Meeting::GAVE_UP ? Meeting::GAVE_UP : outcome() & STOPS;
     }
@@ -319,6 +303,7 @@ template <typename E> struct Packets {
 template <typename E> DEVICE_FUNCTION void run_packets(const packet_args &args)
 {
     __shared__ PacketsShared shared;
+    reset(shared, 0);
     Packets<E> call = {args, Meeting(args.meeting), shared};
     if (call.meeting.run_stripes(
             [&](unsigned stripe, uint64_t &step) { return call.run(stripe, step); }))

@@ -104,6 +104,12 @@ struct pipe_load_args {
     uint64_t words[PIPE_LONG_LIST_WORDS];
 };
 
+TRANSFER_FUNCTION uint64_t pipe_list_words(struct pipe_work work)
+{
+    return (work.ends * sizeof(struct pipe_end) + work.messages * sizeof(struct pipe_message)) /
+           sizeof(uint64_t);
+}
+
 /* Every message has a packet, so that ends which disagree about its size meet there and notice. */
 TRANSFER_FUNCTION uint64_t pipe_chunks(const struct pipe_message *message, int role, int ring)
 {

@@ -42,18 +42,17 @@ DEVICE_FUNCTION unsigned outcome_of_block(Progress progress)
     return __syncthreads_or(progress.has_moved) ? outcome | PIPE_PASS_HAS_MOVED : outcome;
 }
 
-/* Before Volta, a pointer into the arguments would give every thread a copy of them. */
+/* A strand's first moves follow a chain of the list's words, which in the arguments are each as far
+ * away as global memory. */
 template <typename Args> DEVICE_FUNCTION const uint64_t *list_of(const Args &args)
 {
-#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ < 700
     __shared__ uint64_t list[sizeof args.list / sizeof *args.list];
-    for (unsigned i = threadIdx.x; i < sizeof list / sizeof *list; i += blockDim.x)
-        list[i] = args.list[i];
+    unsigned words = args.launch.work.list ? 0 : (unsigned)pipe_list_words(args.launch.work);
+#pragma unroll 1
+    for (unsigned i = threadIdx.x; i < words; i += blockDim.x)
+        list[i] = READ_PARAMETER(args.list[i]);
     __syncthreads();
     return list;
-#else
-    return args.list;
-#endif
 }
 
 DEVICE_FUNCTION void run_pipes(const pipe_launch &launch, const uint64_t *list)

@@ -215,9 +215,8 @@ struct Pipes {
     /* `words` is the list, unless that lies in memory. */
     DEVICE_FUNCTION Pipes(const pipe_work &all, const uint64_t *words) : work(all)
     {
-        size_t bytes = work.ends * sizeof(pipe_end) + work.messages * sizeof(pipe_message);
         if (work.list)
-            words = reach((const uint64_t *)work.list, bytes / sizeof *words);
+            words = reach((const uint64_t *)work.list, pipe_list_words(work));
         ends = (const pipe_end *)words;
     }
 
@@ -273,30 +272,28 @@ struct Pipes {
     }
 
     /* The whole block calls the rest. */
-    template <typename Note> DEVICE_FUNCTION void each_position(Note note) const
+    template <typename Note> DEVICE_FUNCTION void each_ring(Note note) const
     {
 #pragma unroll 1
-        for (unsigned i = threadIdx.x; i < work.ends * PIPE_RINGS; i += blockDim.x) {
-            const pipe_end &end = ends[i / PIPE_RINGS];
-            if (end.role != PIPE_COPIES)
-                note(end, i % PIPE_RINGS, *(volatile uint64_t *)&position_of(end)[i % PIPE_RINGS]);
-        }
+        for (unsigned i = threadIdx.x; i < work.ends * PIPE_RINGS; i += blockDim.x)
+            if (ends[i / PIPE_RINGS].role != PIPE_COPIES)
+                note(ends[i / PIPE_RINGS], i % PIPE_RINGS);
     }
 
     /* From this the watchdog tells who waits for whom. */
     DEVICE_FUNCTION void announce() const
     {
-        each_position([](const pipe_end &end, unsigned ring, uint64_t position) {
+        each_ring([](const pipe_end &end, unsigned ring) {
             store_fresh(end.report + offsetof(channel_end, piped) + ring * sizeof(uint64_t),
-                        position + end.chunks[ring]);
+                        *(volatile uint64_t *)&position_of(end)[ring] + end.chunks[ring]);
         });
     }
 
     /* Once every strand has started. */
     DEVICE_FUNCTION void advance_positions() const
     {
-        each_position([](const pipe_end &end, unsigned ring, uint64_t position) {
-            position_of(end)[ring] = position + end.chunks[ring];
+        each_ring([](const pipe_end &end, unsigned ring) {
+            atomicAdd((unsigned long long *)&position_of(end)[ring], end.chunks[ring]);
         });
     }
 };

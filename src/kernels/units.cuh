@@ -11,11 +11,8 @@ DEVICE_FUNCTION bool unit_is_vector(uint64_t address, unsigned bytes)
     return bytes == VECTOR_BYTES && !misalignment(address);
 }
 
-/* The bytes that are missing are 0. */
-DEVICE_FUNCTION uint4 unit_load(uint64_t address, unsigned bytes)
+RARE_FUNCTION uint4 unit_load_in_pieces(uint64_t address, unsigned bytes)
 {
-    if (unit_is_vector(address, bytes))
-        return load_fresh_vector(address);
     uint32_t words[4] = {};
     if (((unsigned)address | bytes) % 4 == 0) {
 #pragma unroll
@@ -31,12 +28,10 @@ DEVICE_FUNCTION uint4 unit_load(uint64_t address, unsigned bytes)
     return make_uint4(words[0], words[1], words[2], words[3]);
 }
 
-DEVICE_FUNCTION void unit_store(uint64_t address, unsigned bytes, uint4 v)
+RARE_FUNCTION void unit_store_in_pieces(uint64_t address, unsigned bytes, uint4 v)
 {
     const uint32_t words[4] = {v.x, v.y, v.z, v.w};
-    if (unit_is_vector(address, bytes)) {
-        store_vector(address, v);
-    } else if (((unsigned)address | bytes) % 4 == 0) {
+    if (((unsigned)address | bytes) % 4 == 0) {
 #pragma unroll
         for (unsigned i = 0; i < 4; i++)
             if (4 * i < bytes)
@@ -49,12 +44,28 @@ DEVICE_FUNCTION void unit_store(uint64_t address, unsigned bytes, uint4 v)
     }
 }
 
+/* The bytes that are missing are 0. */
+DEVICE_FUNCTION uint4 unit_load(uint64_t address, unsigned bytes)
+{
+    if (unit_is_vector(address, bytes))
+        return load_fresh_vector(address);
+    return bytes ? unit_load_in_pieces(address, bytes) : make_uint4(0, 0, 0, 0);
+}
+
+DEVICE_FUNCTION void unit_store(uint64_t address, unsigned bytes, uint4 v)
+{
+    if (unit_is_vector(address, bytes))
+        store_vector(address, v);
+    else if (bytes)
+        unit_store_in_pieces(address, bytes, v);
+}
+
 /* ---- Packets: 4 bytes of data and 4 of flag, which every link carries as one ---- */
 
 /* A row of data makes two rows of packets. */
-DEVICE_FUNCTION uint64_t packets_at(uint64_t cell, uint64_t offset)
+DEVICE_FUNCTION unsigned packets_offset(unsigned offset)
 {
-    return cell + offset + offset / COLLECTIVE_ROW_BYTES * COLLECTIVE_ROW_BYTES;
+    return offset + offset / COLLECTIVE_ROW_BYTES * COLLECTIVE_ROW_BYTES;
 }
 
 DEVICE_FUNCTION void packets_store(uint64_t address, uint4 v, uint32_t flag)

@@ -42,12 +42,29 @@ size_t links_divide_host_mailbox(struct links *links, size_t bytes)
     return taken;
 }
 
+enum {
+    EIGHTHS = 8
+};
+
+static size_t eighths_for_outbox(const struct links *links)
+{
+    if (links->favours_slots)
+        return links->local_size > COLLECTIVE_MOST_STRIDED_RANKS ? 4 : 1;
+    return links->wants_arena ? 6 : EIGHTHS;
+}
+
+size_t links_bytes_for_slots(const struct links *links, size_t part_bytes)
+{
+    size_t cells = COLLECTIVE_SLOTS * (size_t)(links->local_size - 1);
+    /* With a margin, since each stripe's piece is whole rows. */
+    size_t cell = size_min(part_bytes, links->mailbox_bytes) / EIGHTHS * (EIGHTHS + 1);
+    return cells * cell * EIGHTHS / (EIGHTHS - eighths_for_outbox(links));
+}
+
 size_t links_divide_for_collectives(const struct links *links, struct mailbox *mailbox,
                                     size_t bytes, size_t rings_bytes)
 {
-    size_t for_outbox = links->wants_arena ? bytes / 4 * 3 : bytes;
-    if (links->favours_slots)
-        for_outbox = links->local_size > COLLECTIVE_MOST_STRIDED_RANKS ? bytes / 2 : bytes / 8;
+    size_t for_outbox = bytes / EIGHTHS * eighths_for_outbox(links);
     size_t taken = mailbox_divide(mailbox, links->local_size, for_outbox, rings_bytes);
     if (!rings_bytes)
         taken = mailbox->outbox_bytes;

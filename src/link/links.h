@@ -117,5 +117,7 @@ void links_close_device_mailbox(struct links *links);
 /* Gives a mailbox in GPU memory an outbox and slots of `bytes` together, and returns its end. */
 size_t links_divide_for_collectives(const struct links *links, struct mailbox *mailbox,
                                     size_t bytes, size_t rings_bytes);
+/* The `bytes` with which a slot holds `part_bytes` for each peer. */
+size_t links_bytes_for_slots(const struct links *links, size_t part_bytes);
 
 #endif

@@ -14,7 +14,8 @@
 
 enum {
     /* More would fill no link, and leave less of the GPU for the program's own kernels. */
-    MOST_STRIPES_OVER_A_LINK = 32
+    MOST_STRIPES_OVER_A_LINK = 32,
+    SIXTEENTHS_OF_A_SHARE = 12
 };
 
 /* Gives up well before the other ranks would, so that they hear the reason. */
@@ -153,7 +154,8 @@ static ferry_status announce_path(const struct links *links, const struct terms 
 static unsigned count_blocks(const struct gpu *gpu)
 {
     int share = gpu->kernels.multiprocessors / (1 + gpu->other_processes);
-    return (unsigned)size_max((size_t)(gpu->other_processes ? share * 3 / 4 : share / 2), 1);
+    return (unsigned)size_max(
+        (size_t)(gpu->other_processes ? share * SIXTEENTHS_OF_A_SHARE / 16 : share / 2), 1);
 }
 
 /* If all ranks can queue kernels. The slowest link and the smallest GPU count for all. */

@@ -3,10 +3,14 @@
 #include "base/sizes.h"
 
 /* Packets take twice the room on the link, but spare a fence. */
-#define MOST_IN_PACKETS (32 * KIB)
+#define MOST_IN_PACKETS (128 * KIB)
 #define MOST_IN_PACKETS_ON_HOST (8 * KIB)
 /* A smaller cell is not worth its fence. */
 #define LEAST_CELL (2 * KIB)
+
+enum {
+    SLOTS_A_STRAND = 4
+};
 
 /* The part of `owner`'s arena for its pipes to and from `peer`. */
 static uint64_t part_of(const struct links *links, int owner, int peer)
@@ -57,9 +61,10 @@ void pipes_choose_cells(const struct links *links, const struct mailbox *box, in
         return;
     message->cells = runner_device_address(&links->runner, mailbox_ring(box, from, to));
     message->cell_bits = size_floor_log2(cell_bytes);
-    /* A short message is spread over the slots, and so over the warps. */
-    message->chunk_bits = size_floor_log2(
-        size_min(size_max(message->bytes >> slot_bits, PIPE_STRIP_BYTES), cell_bytes));
+    /* A short message is spread over the warps, but each chunk costs its warp a fence. */
+    size_t chunks = ((size_t)1 << slot_bits) / (links->arena.is_on_host ? 1 : SLOTS_A_STRAND);
+    message->chunk_bits =
+        size_floor_log2(size_min(size_max(message->bytes / chunks, PIPE_STRIP_BYTES), cell_bytes));
 }
 
 bool pipes_end_awaits_peer(const struct links *links, const struct channel_end *own,

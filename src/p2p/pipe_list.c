@@ -9,7 +9,9 @@ enum {
     WARP_THREADS = 32,
     BLOCK_WARPS = PIPE_MOST_THREADS / WARP_THREADS,
     /* While there are blocks to spare, since one multiprocessor moves only so much. */
-    FEW_BLOCK_WARPS = BLOCK_WARPS / 2
+    FEW_BLOCK_WARPS = BLOCK_WARPS / 2,
+    /* With more, a message is written whole before it is read, and the link works one way. */
+    MOST_STRANDS_ON_HOST = 32
 };
 
 static bool is_listed(const struct message *message)
@@ -35,17 +37,17 @@ static void count_listed(struct pipe_list *list, const struct message *messages,
             list->most_blocks = message->comm->links.arena.stripes;
             previous = message;
         }
-    list->word_count =
-        (work->ends * sizeof(struct pipe_end) + work->messages * sizeof(struct pipe_message)) /
-        sizeof *list->words;
+    list->word_count = pipe_list_words(*work);
 }
 
 /* One for each chunk, as far as there are slots and its share of the warps. */
-static uint8_t count_strand_bits(const struct pipe_end *end, size_t warps)
+static uint8_t count_strand_bits(const struct pipe_end *end, size_t warps, bool is_on_host)
 {
     size_t wanted = 1;
     for (int ring = 0; ring < PIPE_RINGS; ring++)
         wanted = size_max(wanted, size_min(end->chunks[ring], (size_t)1 << end->slot_bits[ring]));
+    if (is_on_host && end->role != PIPE_COPIES && end->chunks[PIPE_CELLS])
+        wanted = size_min(wanted, MOST_STRANDS_ON_HOST);
     return size_floor_log2(size_min(2 * wanted - 1, size_max(warps, 1)));
 }
 
@@ -69,6 +71,7 @@ static ferry_status add_listed(struct pipe_list *list, const struct message *mes
     struct pipe_end *ends = (struct pipe_end *)list->words;
     struct pipe_message *piped = (struct pipe_message *)(ends + work->ends);
     size_t begun = 0;
+    bool is_on_host = false;
     const struct message *previous = NULL;
     uint32_t added = 0;
     for (int sends = 1; sends >= 0; sends--)
@@ -79,13 +82,15 @@ static ferry_status add_listed(struct pipe_list *list, const struct message *mes
                 ends[begun] =
                     pipes_describe_end(&message->comm->links, message->peer, role_of(message));
                 ends[begun++].first_message = added;
+                is_on_host |= message->comm->links.arena.is_on_host;
             }
             piped[added] = message->piped;
             TRY(add_to_end(&ends[begun - 1], &piped[added++]));
             previous = message;
         }
     for (struct pipe_end *end = ends; end < ends + begun; end++) {
-        end->strand_bits = count_strand_bits(end, (size_t)list->most_blocks * BLOCK_WARPS / begun);
+        end->strand_bits =
+            count_strand_bits(end, (size_t)list->most_blocks * BLOCK_WARPS / begun, is_on_host);
         end->first_strand = work->strands;
         work->strands += 1U << end->strand_bits;
     }

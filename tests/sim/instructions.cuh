@@ -9,11 +9,13 @@
 #include "primitives.cuh"
 
 #define DEVICE_FUNCTION inline
+#define RARE_FUNCTION inline
 #define __launch_bounds__(...)
 /* A block has a thread of the CPU to itself until it ends. */
 #define __shared__ static thread_local
 /* By value, every thread would copy kilobytes. */
 #define KERNEL_PARAMETER(Type) const Type &
+#define READ_PARAMETER(word) (word)
 
 struct alignas(8) uint2 {
     unsigned x, y;

@@ -52,7 +52,8 @@ struct algorithm {
      * second completes `call->plan`, whose steps are then queued or run. */
     void (*run)(const struct collective *call);
     ferry_status (*start)(struct collective *call);
-    bool has_own_cells; /* and never needs a larger mailbox */
+    /* The mailbox that would take the call in one round. NULL for those that use outboxes. */
+    size_t (*room)(const struct collective *call);
     bool maps_buffers;  /* on other GPUs */
     bool is_one_kernel; /* then `start` also fills `call->launch`, and the call is always queued */
 };

@@ -3,7 +3,7 @@
 #include <math.h>
 
 /* What does not depend on the link. */
-#define BARRIERS_OF_A_STEP 1500.0F
+#define BARRIERS_OF_A_STEP 2500.0F
 #define READ_OF_HALTED 2500.0F
 #define STREAM_WAITS_A_RANK 6000.0F
 #define COPY_STREAMS 30000.0F
@@ -49,9 +49,12 @@ static float round_trip(const struct arena *arena)
     return 2.5F * arena->speed.latency + BARRIERS_OF_A_STEP;
 }
 
+/* Within the GPU, the input is copied to cells, and the cells are read. */
 static float staged(const struct shape *shape, const struct arena *arena, bool is_sliced)
 {
-    return (float)(1 + is_sliced) * round_trip(arena) + transfer(arena, traffic(shape, is_sliced));
+    float bytes = traffic(shape, is_sliced);
+    return (float)(1 + is_sliced) * round_trip(arena) + transfer(arena, bytes) +
+           2 * bytes / LOCAL_BYTES_A_NANOSECOND;
 }
 
 /* Between two ranks slices save nothing on the link, but a fifth of the traffic in GPU memory. */
@@ -70,16 +73,9 @@ float cost_of_packets(const struct shape *shape, const struct arena *arena, bool
     return (is_sliced ? round_trip(arena) / 2 : 0) + transfer(arena, 2 * traffic(shape, is_sliced));
 }
 
-/* The input is copied to cells, and the cells are read. */
-static float extra_passes(const struct shape *shape, bool is_sliced)
-{
-    return 2 * traffic(shape, is_sliced) / LOCAL_BYTES_A_NANOSECOND;
-}
-
 float cost_of_staged(const struct shape *shape, const struct arena *arena)
 {
-    bool is_sliced = costs_favour_slices(shape, arena);
-    return staged(shape, arena, is_sliced) + extra_passes(shape, is_sliced);
+    return staged(shape, arena, costs_favour_slices(shape, arena));
 }
 
 float cost_of_zero_copy(const struct shape *shape, const struct arena *arena)

@@ -41,7 +41,7 @@ static bool prefers(const struct collective *call)
     return cost_of_packets(shape, arena, is_sliced(shape, arena)) <= cost_of_staged(shape, arena);
 }
 
-/* Starting with the next rank spreads the ranks over the links. The own rank comes last. */
+/* Starting with the next rank spreads the ranks over the links. */
 static void describe_ranks(const struct plan *plan, struct packet_args *args)
 {
     const struct shape *shape = &plan->shape;
@@ -57,8 +57,8 @@ static void describe_ranks(const struct plan *plan, struct packet_args *args)
     if (args->slice_bytes || !traits->reduces)
         args->gathered = traits->root_sends ? root : others;
     if (!traits->reduces && shape_connects(shape, own, own))
-        args->gathered.count += args->send + (size_t)own * args->send_step !=
-                                args->recv + (size_t)own * args->recv_step;
+        args->keeps = args->send + (size_t)own * args->send_step !=
+                      args->recv + (size_t)own * args->recv_step;
 }
 
 static void divide_rows(struct collective *call, size_t part_bytes)
@@ -94,5 +94,11 @@ static ferry_status start(struct collective *call)
     return FERRY_OK;
 }
 
-const struct algorithm packets_algorithm = {suits, prefers, .start = start, .has_own_cells = true,
+static size_t no_room(const struct collective *call)
+{
+    (void)call;
+    return 0;
+}
+
+const struct algorithm packets_algorithm = {suits, prefers, .start = start, .room = no_room,
                                             .is_one_kernel = true};

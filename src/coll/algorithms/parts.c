@@ -62,16 +62,24 @@ static size_t describe_slices(const struct plan *plan, struct collective_args *a
     return slice_bytes;
 }
 
+static void add_reciprocal(struct collective_peers *peers)
+{
+    peers->reciprocal = size_pieces(1U << COLLECTIVE_RECIPROCAL_BITS, size_max(peers->count, 1));
+}
+
 /* Starting with the next rank spreads the ranks over the links. */
 static void list_peers(struct collective_args *args)
 {
     for (int distance = 1; distance <= args->meeting.size; distance++) {
         uint8_t peer = (uint8_t)((args->meeting.rank + distance) % args->meeting.size);
-        if (args->peers[peer].send_bytes && peer != args->meeting.rank)
+        bool is_served = args->is_common && args->pushed.count;
+        if (args->peers[peer].send_bytes && peer != args->meeting.rank && !is_served)
             args->pushed.ranks[args->pushed.count++] = peer;
         if (args->peers[peer].recv_bytes)
             args->gathered.ranks[args->gathered.count++] = peer;
     }
+    add_reciprocal(&args->pushed);
+    add_reciprocal(&args->gathered);
 }
 
 static struct collective_box box_of(const struct shape *shape, int from, int to,
@@ -110,6 +118,11 @@ size_t parts_describe(const struct plan *plan, bool is_sliced, struct collective
         describe_whole_parts(plan, args);
     if (shape->exchange)
         describe_boxes(shape, args);
+    /* On the host, what several ranks need is written once. */
+    if (args->is_on_host) {
+        args->receivers &= -args->receivers;
+        args->is_common = !is_sliced && !shape->traits->splits_send;
+    }
     list_peers(args);
     return largest;
 }

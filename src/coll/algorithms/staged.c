@@ -41,14 +41,6 @@ bool staged_is_sliced(const struct collective *call)
     return costs_favour_slices(shape, arena);
 }
 
-static void push_common_parts_once(const struct shape *shape, struct collective_args *args)
-{
-    args->receivers &= -args->receivers;
-    args->is_common = !args->is_sliced && !shape->traits->splits_send;
-    if (args->is_common && args->pushed.count > 1)
-        args->pushed.count = 1;
-}
-
 static void describe_slots(const struct links *links, const struct mailbox *box,
                            struct collective_args *args)
 {
@@ -67,8 +59,6 @@ size_t staged_describe(struct collective *call)
     one_kernel_describe_meeting(call, false);
     describe_slots(&call->request->comm->links, call->plan.box, args);
     size_t part = size_max(parts_describe(&call->plan, staged_is_sliced(call), args), 1);
-    if (arena->is_on_host)
-        push_common_parts_once(&call->plan.shape, args);
 
     size_t cells_bytes = call->plan.box->slot_peer_bytes;
     size_t stripes = size_min(arena->stripes, cells_bytes / COLLECTIVE_ROW_BYTES);
@@ -88,6 +78,15 @@ size_t staged_describe(struct collective *call)
     return part;
 }
 
+size_t staged_room(const struct collective *call)
+{
+    const struct shape *shape = &call->plan.shape;
+    size_t part = shape_largest_part(shape, shape->rank);
+    if (staged_is_sliced(call))
+        part = one_kernel_slice_bytes(shape);
+    return links_bytes_for_slots(&call->request->comm->links, part);
+}
+
 static ferry_status start(struct collective *call)
 {
     staged_describe(call);
@@ -95,4 +94,4 @@ static ferry_status start(struct collective *call)
 }
 
 const struct algorithm staged_algorithm = {staged_suits, staged_prefers, .start = start,
-                                           .is_one_kernel = true};
+                                           .room = staged_room, .is_one_kernel = true};

@@ -13,6 +13,7 @@ static inline bool zero_copy_is_forced(const struct collective *call)
 /* Zero copy falls back on this inside its kernel, so it must choose and plan alike. */
 bool staged_suits(const struct collective *call);
 bool staged_prefers(const struct collective *call);
+size_t staged_room(const struct collective *call);
 bool staged_is_sliced(const struct collective *call);
 /* Gives the bytes of the largest part. */
 size_t staged_describe(struct collective *call);

@@ -73,5 +73,9 @@ static ferry_status start(struct collective *call)
     return FERRY_OK;
 }
 
-const struct algorithm zero_copy_algorithm = {suits, prefers, .start = start, .maps_buffers = true,
+const struct algorithm zero_copy_algorithm = {suits,
+                                              prefers,
+                                              .start = start,
+                                              .room = staged_room,
+                                              .maps_buffers = true,
                                               .is_one_kernel = true};
