@@ -198,6 +198,7 @@ enum {
     X(stream_context, cuStreamGetCtx, (cu_stream, cu_context *))                                   \
     X(stream_id, cuStreamGetId, (cu_stream, unsigned long long *))                                 \
     X(stream_flags, cuStreamGetFlags, (cu_stream, unsigned *))                                     \
+    X(stream_priority, cuStreamGetPriority, (cu_stream, int *))                                    \
     X(stream_wait_event, cuStreamWaitEvent, (cu_stream, cu_event, unsigned))                       \
     X(memory_operations, cuStreamBatchMemOp_v2,                                                    \
       (cu_stream, unsigned, cu_memory_operation *, unsigned))                                      \

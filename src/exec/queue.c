@@ -1,5 +1,6 @@
 #include "exec/queue.h"
 
+#include <sched.h>
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <sys/queue.h>
@@ -10,6 +11,7 @@ struct queue {
     struct queue_setup setup;
     LIST_ENTRY(queue) in_all, in_captured;
     uint64_t issued, finished; /* calls; the second lags until someone asks */
+    uint64_t stalled;          /* the latest call, from 1, for which queue_linger has given up */
     uint64_t last_stream;      /* as in an entry */
     unsigned last_stream_flags;
     uint64_t last_capture;
@@ -200,6 +202,22 @@ uint64_t queue_issued(const struct queue *queue)
 uint64_t queue_unfinished(struct queue *queue)
 {
     return queue_next(queue) ? queue->issued - flag_load(&queue->finished) : 0;
+}
+
+void queue_linger(struct queue *queue, int64_t patience, bool (*holds)(const void *state),
+                  const void *state)
+{
+    uint64_t oldest = 0;
+    for (int64_t deadline = 0; holds(state) && queue_next(queue); sched_yield()) {
+        uint64_t now_oldest = flag_load(&queue->finished) + 1;
+        if (now_oldest != oldest)
+            deadline = clock_now() + patience;
+        oldest = now_oldest;
+        if (oldest == queue->stalled || clock_now() > deadline) {
+            queue->stalled = oldest;
+            return;
+        }
+    }
 }
 
 bool queue_has_graphs(const struct queue *queue)

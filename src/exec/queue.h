@@ -105,6 +105,11 @@ bool queue_all_look_drained(const struct gpu *gpu);
 /* Whether some thread is in a call for one of them. */
 bool queue_any_is_in_call(const struct gpu *gpu);
 
+/* Yields while `holds`, but only as long as a call ends every `patience`. Once none has, it returns
+ * at once until one does, so a late peer delays the thread only once. */
+void queue_linger(struct queue *queue, int64_t patience, bool (*holds)(const void *state),
+                  const void *state);
+
 /* Whether a live graph holds one of its calls. False for NULL. */
 bool queue_has_graphs(const struct queue *queue);
 /* Whether a replay has begun or ended since this was last asked. Only one thread may ask. */

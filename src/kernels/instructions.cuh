@@ -12,12 +12,20 @@
 /* Lets a kernel take its parameter's address without a copy to local memory. */
 #if __CUDA_ARCH__ >= 700
 #define KERNEL_PARAMETER(Type) const __grid_constant__ Type
-/* For lanes that read different words, which the cache of constants would serve one by one. */
-#define READ_PARAMETER(word) load_fresh(word)
+#define READ_PARAMETER(word) load_anywhere(&(word))
 #else
 #define KERNEL_PARAMETER(Type) const Type
 #define READ_PARAMETER(word) (word)
 #endif
+
+/* For lanes that read different words of a parameter, which the cache of constants would serve one
+ * by one. With nvcc 13.0 a volatile read of a parameter faults. */
+DEVICE_FUNCTION uint64_t load_anywhere(const uint64_t *address)
+{
+    uint64_t word;
+    asm("ld.u64 %0, [%1];" : "=l"(word) : "l"(address));
+    return word;
+}
 
 /* A plain access to global memory passes through this, so that the simulated driver can check it.
  * It is a read if T is const. */

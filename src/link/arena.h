@@ -20,8 +20,9 @@ struct link_speed {
 struct arena {
     bool is_open;
     bool is_on_host;
-    bool may_map_buffers; /* those that are registered */
-    unsigned stripes;     /* the most that a call has */
+    bool may_map_buffers;  /* those that are registered */
+    unsigned stripes;      /* the most that a call has */
+    unsigned long_stripes; /* the same for a long one */
     struct link_speed speed;
     cu_address state; /* a struct pipe_state */
 

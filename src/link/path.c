@@ -14,8 +14,7 @@
 
 enum {
     /* More would fill no link, and leave less of the GPU for the program's own kernels. */
-    MOST_STRIPES_OVER_A_LINK = 32,
-    SIXTEENTHS_OF_A_SHARE = 12
+    MOST_STRIPES_OVER_A_LINK = 32
 };
 
 /* Gives up well before the other ranks would, so that they hear the reason. */
@@ -150,12 +149,18 @@ static ferry_status announce_path(const struct links *links, const struct terms 
     return FERRY_OK;
 }
 
-/* A multiprocessor holds one block of a call. This leaves room for other kernels. */
-static unsigned count_blocks(const struct gpu *gpu)
+/* A multiprocessor holds one block of a call. This leaves room for other kernels, except in a long
+ * call within one GPU, whose memory it takes all of them to keep busy. */
+static unsigned count_blocks(const struct links *links, bool is_long)
 {
-    int share = gpu->kernels.multiprocessors / (1 + gpu->other_processes);
-    return (unsigned)size_max(
-        (size_t)(gpu->other_processes ? share * SIXTEENTHS_OF_A_SHARE / 16 : share / 2), 1);
+    const struct gpu *gpu = links->runner.gpu;
+    size_t share = (size_t)(gpu->kernels.multiprocessors / (1 + gpu->other_processes));
+    size_t blocks = gpu->other_processes ? share * 3 / 4 : share / 2;
+    if (links->arena.is_on_host || links->same_gpu != ranks_below(links->local_size))
+        blocks = size_min(blocks, MOST_STRIPES_OVER_A_LINK);
+    else if (is_long && gpu->other_processes)
+        blocks = share;
+    return (unsigned)size_max(blocks, 1);
 }
 
 /* If all ranks can queue kernels. The slowest link and the smallest GPU count for all. */
@@ -165,19 +170,20 @@ static ferry_status open_arena(struct links *links, struct bootstrap *bootstrap,
     struct arena *arena = &links->arena;
     struct ability {
         struct link_speed speed;
-        unsigned stripes; /* 0 if it cannot */
+        unsigned stripes, long_stripes; /* 0 if it cannot */
     } own = {0}, all[FERRY_MAX_RANKS];
     if (links->runner.waits != WAIT_BY_HOST) {
         TRY(speed_measure(links, &own.speed));
-        own.stripes = count_blocks(links->runner.gpu);
+        own.stripes = count_blocks(links, false);
+        own.long_stripes = count_blocks(links, true);
     }
-    if (is_on_host || links->same_gpu != ranks_below(links->local_size))
-        own.stripes = (unsigned)size_min(own.stripes, MOST_STRIPES_OVER_A_LINK);
+    arena->long_stripes = arena->stripes;
     TRY(bootstrap_exchange(bootstrap, &own, all, sizeof own));
     struct link_speed *speed = &arena->speed;
     *speed = own.speed;
     for (const struct ability *each = all; each < all + links->local_size; each++) {
         arena->stripes = (unsigned)size_min(arena->stripes, each->stripes);
+        arena->long_stripes = (unsigned)size_min(arena->long_stripes, each->long_stripes);
         if (each->speed.latency > speed->latency)
             speed->latency = each->speed.latency;
         if (each->speed.write < speed->write)

@@ -8,6 +8,7 @@
 #include "link/pipes.h"
 #include "p2p/batch.h"
 #include "p2p/eager.h"
+#include "p2p/pacing.h"
 #include "p2p/rounds.h"
 
 static const struct gpu *gpu_of(const struct message *message)
@@ -297,7 +298,8 @@ static ferry_status run_alone(struct batch *batch)
     TRY(post_batch(batch));
     TRY(batch_announce(batch));
     TRY(batch_move(batch));
-    return batch_finish(batch);
+    TRY(batch_finish(batch));
+    return pacing_await_peers(batch);
 }
 
 static ferry_status run(const struct round *round)

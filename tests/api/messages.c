@@ -272,6 +272,30 @@ static cu_graph_exec exchange_capture(const struct exchange *x)
     return graph_instantiate(graph_end_capture(x->rank->stream));
 }
 
+/* The thread is held back for a peer that takes turns with it, but not until that has called. */
+static void high_priority_is_paced(struct rank *rank)
+{
+    CHECK_CUDA(cu_user.stream_create_with_priority(&rank->stream, CU_STREAM_IS_NON_BLOCKING, -1));
+    for (size_t count = 100; count <= 100000; count *= 1000) {
+        struct exchange x = exchange_prepare(rank, rank->comm, 2, count);
+        exchange_issue(&x);
+        exchange_verify(&x);
+        if (rank->index == 1)
+            job_barrier(rank);
+        double start = seconds_now();
+        exchange_issue(&x);
+        CHECK(rank->index == 1 || seconds_now() - start > 0.005);
+        for (int i = 0; i < 5; i++)
+            exchange_issue(&x);
+        if (rank->index == 0)
+            job_barrier(rank);
+        exchange_verify(&x);
+        exchange_free(&x);
+    }
+    CHECK_CUDA(cu.stream_destroy(rank->stream));
+    rank->stream = rank->streams[0];
+}
+
 static void group_is_one_kernel(struct rank *rank)
 {
     static const size_t shapes[][2] = {{1, 1}, {1, 5000}, {1, 300000}, {11, 40}};
@@ -495,5 +519,8 @@ void suite_cases(void)
                (struct job){host_call_overtakes_gate, .ranks = 2});
     job_case("small/table", ON_DEVICES,
              (struct job){table_outlives_message, .ranks = 2, .environment = THROUGH_HOST});
+    const int in_turns = PATH_DEFAULT | PATH_HOST_MAILBOX;
+    path_cases("paced", (struct path_choice){false, in_turns, in_turns}, job_run_case,
+               (struct job){high_priority_is_paced, .ranks = 2, .gpus = 1});
     add_pipe_cases();
 }

@@ -180,7 +180,7 @@ static void run_ahead_of_root(struct rank *rank)
 
 static void only_registered_memory(struct rank *rank)
 {
-    struct trial trial = trial_of_sum(rank, NULL, MIB / 2);
+    struct trial trial = trial_of_sum(rank, NULL, MIB);
     bool may_map = rank->job->argument;
     inside_set_link_speed(rank->comm, 300, 300, 300);
     warm_up(&trial);

@@ -170,9 +170,10 @@ cu_result cuStreamCreate(cu_stream *stream, unsigned flags)
 
 cu_result cuStreamCreateWithPriority(cu_stream *stream, unsigned flags, int priority)
 {
-    (void)priority; /* only a hint */
     ENTER(CALL_IN_CONTEXT);
-    return create_for_program(stream, flags);
+    TRY(create_for_program(stream, flags));
+    (*stream)->priority = priority < 0 ? -1 : 0;
+    return CU_OK;
 }
 
 cu_result cuStreamDestroy_v2(cu_stream stream)
@@ -222,6 +223,16 @@ cu_result cuStreamGetFlags(cu_stream stream, unsigned *flags)
     if (!flags)
         return CU_ERR_INVALID_VALUE;
     *flags = stream->is_blocking ? 0 : CU_STREAM_IS_NON_BLOCKING;
+    return CU_OK;
+}
+
+cu_result cuStreamGetPriority(cu_stream stream, int *priority)
+{
+    ENTER(CALL_AFTER_INIT);
+    TRY(stream_resolve(&stream));
+    if (!priority)
+        return CU_ERR_INVALID_VALUE;
+    *priority = stream->priority;
     return CU_OK;
 }
 

@@ -11,6 +11,7 @@ struct CUstream_st {
     uint64_t id;
     uint64_t thread; /* whose per-thread stream this is, or 0 */
     bool is_default, is_blocking;
+    int priority; /* only reported */
     struct queue *home, *queue;
     struct mark end;
     struct capture *capture; /* or NULL */

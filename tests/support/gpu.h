@@ -15,6 +15,7 @@ typedef struct CUgraphExec_st *cu_graph_exec;
     X(context_create, cuCtxCreate_v2, (cu_context *, unsigned, int))                               \
     X(context_destroy, cuCtxDestroy_v2, (cu_context))                                              \
     X(enable_peer_access, cuCtxEnablePeerAccess, (cu_context, unsigned))                           \
+    X(stream_create_with_priority, cuStreamCreateWithPriority, (cu_stream *, unsigned, int))       \
     X(allocate_managed, cuMemAllocManaged, (cu_address *, size_t, unsigned))                       \
     X(allocate_pooled, cuMemAllocAsync, (cu_address *, size_t, cu_stream))                         \
     X(free_pooled, cuMemFreeAsync, (cu_address, cu_stream))                                        \

@@ -9,7 +9,7 @@
 #define COPY_STREAMS 30000.0F
 #define LOCAL_BYTES_A_NANOSECOND 1000.0F
 /* Copy engines move this much more over PCIe than kernels do. */
-#define COPY_ENGINES_GAIN 1.25F
+#define COPY_ENGINES_GAIN 1.05F
 
 static bool is_rooted(const struct shape *shape)
 {
@@ -84,7 +84,8 @@ float cost_of_zero_copy(const struct shape *shape, const struct arena *arena)
     float bytes = traffic(shape, is_sliced);
     /* A sliced call reads half of its bytes, and writes the other half. */
     float read = is_sliced ? bytes / 2 : bytes;
-    return READ_OF_HALTED + 2 * round_trip(arena) + read / arena->speed.read +
+    /* The fence before that read costs as much as a round trip's. */
+    return READ_OF_HALTED + 3 * round_trip(arena) + read / arena->speed.read +
            (bytes - read) / arena->speed.write;
 }
 
@@ -94,10 +95,10 @@ float cost_of_direct(const struct shape *shape, const struct arena *arena)
            transfer(arena, traffic(shape, costs_favour_slices(shape, arena)));
 }
 
-/* Their sliced calls gather with kernels, between the rounds' reductions, and so gain nothing. */
+/* From three ranks on, their many short copies and waits do not keep both directions busy. */
 float cost_of_copy_engines(const struct shape *shape, const struct arena *arena)
 {
-    if (shape->size > 2 && costs_favour_slices(shape, arena))
+    if (shape->size > 2)
         return INFINITY;
     return COPY_STREAMS + STREAM_WAITS_A_RANK * (float)shape->size +
            transfer(arena, traffic(shape, false)) / COPY_ENGINES_GAIN;

@@ -5,6 +5,7 @@
 #include "coll/algorithms/costs.h"
 #include "coll/algorithms/parts.h"
 
+#define LEAST_LONG_PART (16 * MIB)
 #define LEAST_STRIPE (8 * KIB)
 /* Short rounds keep both directions of PCIe busy. */
 #define MOST_HOST_PIECE (16 * KIB)
@@ -61,7 +62,9 @@ size_t staged_describe(struct collective *call)
     size_t part = size_max(parts_describe(&call->plan, staged_is_sliced(call), args), 1);
 
     size_t cells_bytes = call->plan.box->slot_peer_bytes;
-    size_t stripes = size_min(arena->stripes, cells_bytes / COLLECTIVE_ROW_BYTES);
+    bool is_long = !args->is_uneven && part >= LEAST_LONG_PART;
+    size_t stripes = size_min(is_long ? arena->long_stripes : arena->stripes,
+                              cells_bytes / COLLECTIVE_ROW_BYTES);
     if (!args->is_uneven)
         stripes = size_min(size_pieces(part, LEAST_STRIPE), stripes);
     size_t piece = size_round_down(cells_bytes / stripes, COLLECTIVE_ROW_BYTES);
