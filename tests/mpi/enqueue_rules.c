@@ -226,30 +226,44 @@ static void send_ahead(const struct stream_ring *ring)
 }
 
 /* The sends are more than their stream holds, so the receiver cannot wait for all envelopes. */
-static void receive_all_at_once(const struct stream_ring *ring)
+static void receive_all_at_once(const struct stream_ring *ring, bool waits_singly, bool answers)
 {
     enum {
         MESSAGES = 1500
     };
-    MPI_Request requests[MESSAGES];
+    MPI_Request requests[MESSAGES + 1];
     struct buffer data = floats(MESSAGES, self.index ? 0 : 1);
+    struct buffer answer = floats(1, self.index || !answers ? 2 : 0);
     float *values = (float *)data.data;
     for (int i = 0; i < MESSAGES; i++)
-        if (self.index)
+        if (self.index) {
             CHECK_MPI(MPIX_Irecv_enqueue(values + i, 1, MPI_FLOAT, 0, i, ring->comm, &requests[i]));
-        else
+        } else if (waits_singly) {
+            CHECK_MPI(MPIX_Isend_enqueue(values + i, 1, MPI_FLOAT, 1, i, ring->comm, requests));
+            CHECK_MPI(MPIX_Wait_enqueue(requests, MPI_STATUS_IGNORE));
+        } else {
             CHECK_MPI(MPIX_Send_enqueue(values + i, 1, MPI_FLOAT, 1, i, ring->comm));
+        }
+    if (answers && self.index)
+        CHECK_MPI(
+            MPIX_Isend_enqueue(answer.data, 1, MPI_FLOAT, 0, 0, ring->comm, &requests[MESSAGES]));
+    else if (answers)
+        CHECK_MPI(
+            MPIX_Recv_enqueue(answer.data, 1, MPI_FLOAT, 1, 0, ring->comm, MPI_STATUS_IGNORE));
     if (self.index)
-        CHECK_MPI(MPIX_Waitall_enqueue(MESSAGES, requests, MPI_STATUSES_IGNORE));
+        CHECK_MPI(MPIX_Waitall_enqueue(MESSAGES + answers, requests, MPI_STATUSES_IGNORE));
     CHECK_CUDA(cu.stream_synchronize(ring->stream));
     floats_finish(&data, 1);
+    floats_finish(&answer, 2);
 }
 
 void case_enqueue_burst(void)
 {
     struct stream_ring ring = stream_ring_create();
     send_ahead(&ring);
-    receive_all_at_once(&ring);
+    receive_all_at_once(&ring, false, false);
+    receive_all_at_once(&ring, true, false);
+    receive_all_at_once(&ring, false, true);
     send_burst(&ring, false);
     send_burst(&ring, true);
     exchange_burst(&ring);

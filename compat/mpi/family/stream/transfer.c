@@ -7,7 +7,8 @@
 /* A rank that blocks in Ferry or in CUDA does not advance the MPI. More envelopes than this,
  * or the replies to them, could be left waiting for room in the MPI's queue. */
 enum {
-    MOST_UNMATCHED = 32
+    MOST_UNMATCHED = 32,
+    PATIENCE_SECONDS = 1
 };
 
 struct envelope {
@@ -137,8 +138,9 @@ enum readiness {
 
 /* A group of only sends could wait for a peer's that waits for it. But where all sends have been
  * matched, the peers know of them, and put the receives in their next groups. Then many receives of
- * awaited sends go ahead of the rest too, since their sender's stream may be too full for more. */
-static enum readiness find_readiness(struct transfer_queue *queue)
+ * awaited sends go ahead of the rest too, since their sender's stream may be too full for more. So
+ * does whatever has been matched once the wait is overdue. */
+static enum readiness find_readiness(struct transfer_queue *queue, bool is_overdue)
 {
     bool has_unmatched_send = false;
     bool has_unmatched_receive = false;
@@ -160,6 +162,8 @@ static enum readiness find_readiness(struct transfer_queue *queue)
     }
     if (!must_wait && !(has_unmatched_send && has_unmatched_receive))
         return READY;
+    if (is_overdue && matched_receives)
+        return PARTLY_READY;
     return !has_unmatched_send && all_are_awaited && matched_receives >= MOST_UNMATCHED
                ? PARTLY_READY
                : NOT_READY;
@@ -174,13 +178,17 @@ static bool is_next(const struct transfer_queue *queue, const struct transfer *t
 
 TAILQ_HEAD(group, transfer);
 
-static void form_group(struct transfer_queue *queue, struct group *group)
+/* A part leaves out an unmatched send, and all that follow it to that peer. */
+static void form_group(struct transfer_queue *queue, bool is_part, struct group *group)
 {
     for (bool has_grown = true; has_grown;) {
         has_grown = false;
+        bool is_left_out[FERRY_MAX_RANKS] = {false};
         for (struct transfer *each = TAILQ_FIRST(&queue->pending), *next; each; each = next) {
             next = TAILQ_NEXT(each, link);
-            if (!is_next(queue, each))
+            if (each->sends && is_part && !each->operation.is_done)
+                is_left_out[each->peer] = true;
+            if (!is_next(queue, each) || (each->sends && is_left_out[each->peer]))
                 continue;
             if (!each->sends && each->envelope.bytes)
                 queue->queued[each->peer]++;
@@ -258,15 +266,17 @@ static void flush(struct transfer_queue *queue)
 {
     struct group group = TAILQ_HEAD_INITIALIZER(group);
     int error = MPI_SUCCESS;
+    double since = PMPI_Wtime();
     for (enum readiness readiness = NOT_READY; readiness != READY && !error;) {
-        readiness = find_readiness(queue);
+        readiness = find_readiness(queue, PMPI_Wtime() - since > PATIENCE_SECONDS);
         /* Testing a later receive may have completed an earlier one. */
         operations_progress();
         if (readiness == NOT_READY)
             continue;
         struct group part = TAILQ_HEAD_INITIALIZER(part);
-        form_group(queue, &part);
+        form_group(queue, readiness == PARTLY_READY, &part);
         error = queue_group(queue, &part);
+        since = PMPI_Wtime();
         TAILQ_CONCAT(&group, &part, link);
     }
     for (struct transfer *each = TAILQ_FIRST(&queue->pending), *next; each; each = next) {
