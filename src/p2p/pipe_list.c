@@ -40,15 +40,32 @@ static void count_listed(struct pipe_list *list, const struct message *messages,
     list->word_count = pipe_list_words(*work);
 }
 
-/* One for each chunk, as far as there are slots and its share of the warps. */
-static uint8_t count_strand_bits(const struct pipe_end *end, size_t warps, bool is_on_host)
+/* One for each chunk, as far as there are slots. */
+static uint8_t wanted_strand_bits(const struct pipe_end *end, bool is_on_host)
 {
     size_t wanted = 1;
     for (int ring = 0; ring < PIPE_RINGS; ring++)
         wanted = size_max(wanted, size_min(end->chunks[ring], (size_t)1 << end->slot_bits[ring]));
     if (is_on_host && end->role != PIPE_COPIES && end->chunks[PIPE_CELLS])
         wanted = size_min(wanted, MOST_STRANDS_ON_HOST);
-    return size_floor_log2(size_min(2 * wanted - 1, size_max(warps, 1)));
+    return size_floor_log2(2 * wanted - 1);
+}
+
+/* Counts are powers of two. What that leaves of the warps doubles the first ends' share. */
+static void deal_strands(struct pipe_list *list, bool is_on_host)
+{
+    struct pipe_work *work = &list->args.launch.work;
+    struct pipe_end *ends = (struct pipe_end *)list->words;
+    size_t warps = (size_t)list->most_blocks * BLOCK_WARPS;
+    for (size_t left = work->ends; left > 0; left--) {
+        struct pipe_end *end = ends + work->ends - left;
+        uint8_t share = size_floor_log2(size_max(warps / work->ends, 1));
+        bool has_spare = work->strands + ((left + 1) << share) <= warps;
+        end->strand_bits =
+            (uint8_t)size_min(wanted_strand_bits(end, is_on_host), share + has_spare);
+        end->first_strand = work->strands;
+        work->strands += 1U << end->strand_bits;
+    }
 }
 
 static ferry_status add_to_end(struct pipe_end *end, struct pipe_message *message)
@@ -88,12 +105,7 @@ static ferry_status add_listed(struct pipe_list *list, const struct message *mes
             TRY(add_to_end(&ends[begun - 1], &piped[added++]));
             previous = message;
         }
-    for (struct pipe_end *end = ends; end < ends + begun; end++) {
-        end->strand_bits =
-            count_strand_bits(end, (size_t)list->most_blocks * BLOCK_WARPS / begun, is_on_host);
-        end->first_strand = work->strands;
-        work->strands += 1U << end->strand_bits;
-    }
+    deal_strands(list, is_on_host);
     return FERRY_OK;
 }
 

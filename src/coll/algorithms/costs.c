@@ -10,6 +10,8 @@
 #define LOCAL_BYTES_A_NANOSECOND 1000.0F
 /* Copy engines move this much more over PCIe than kernels do. */
 #define COPY_ENGINES_GAIN 1.05F
+/* Packets in host memory cross the link with every poll. */
+#define POLLS_ON_HOST 2.0F
 
 static bool is_rooted(const struct shape *shape)
 {
@@ -70,7 +72,8 @@ bool costs_favour_slices(const struct shape *shape, const struct arena *arena)
 /* A further flight needs no fence. */
 float cost_of_packets(const struct shape *shape, const struct arena *arena, bool is_sliced)
 {
-    return (is_sliced ? round_trip(arena) / 2 : 0) + transfer(arena, 2 * traffic(shape, is_sliced));
+    float bytes = 2 * traffic(shape, is_sliced) * (arena->is_on_host ? POLLS_ON_HOST : 1);
+    return (is_sliced ? round_trip(arena) / 2 : 0) + transfer(arena, bytes);
 }
 
 float cost_of_staged(const struct shape *shape, const struct arena *arena)
