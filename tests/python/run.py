@@ -62,6 +62,7 @@ JOBS = {
     "torch.mismatch.2.blocking": Job(2, "torch_failures.py mismatch", BLOCKING_WAIT),
     "torch.death.4": Job(4, "torch_failures.py death"),
     "torch.death.2.blocking": Job(2, "torch_failures.py death", BLOCKING_WAIT),
+    "torch.status.4": Job(4, "torch_status.py"),
     "cupy.binding.2": Job(2, "cupy_binding.py"),
     "cupy.binding.4": Job(4, "cupy_binding.py"),
     "jax.training.2": Job(2, "jax_training.py", JAX_SHARES),
@@ -108,7 +109,7 @@ def run(name, ferry):
     job, start = JOBS[name], time.monotonic()
     words = command(job, ferry)
     variables = {key: value for key, value in os.environ.items() if key not in EXPANDABLE}
-    variables |= job.variables | {"PYTHONDONTWRITEBYTECODE": "1"}
+    variables |= job.variables | {"PYTHONDONTWRITEBYTECODE": "1", "TEST_FERRY": ferry}
     with subprocess.Popen(
         words, env=variables, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT, errors="replace",
