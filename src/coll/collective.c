@@ -123,9 +123,10 @@ static ferry_status post(struct collective *call, struct waiter *waiter)
 static void choose_again(struct collective *call)
 {
     const ferry_comm *comm = call->request->comm;
-    enum memory furthest = MEMORY_HOST;
+    enum memory furthest = call->request->memory;
     for (int rank = 0; rank < comm->local_size; rank++)
-        furthest = size_max(furthest, collective_record(comm, rank, call->number)->memory);
+        if (rank != comm->local_rank)
+            furthest = size_max(furthest, collective_record(comm, rank, call->number)->memory);
     if (furthest == MEMORY_HOST)
         return;
     call->involves_gpu = true;
@@ -151,7 +152,7 @@ static ferry_status match(struct collective *call, struct waiter *waiter)
         return FERRY_OK;
     }
     if (!call->unposted)
-        TRY(match_collective(comm, call->number));
+        TRY(match_collective(comm, call->number, &request->signature));
     call->stage = STAGE_DONE;
     if (call->plan.shape.traits->is_only_announced)
         return FERRY_OK;

@@ -226,11 +226,11 @@ __attribute__((cold)) static ferry_status report_blocks(ferry_comm *comm, uint64
     return match_fail(comm, &text, number);
 }
 
-ferry_status match_collective(ferry_comm *comm, uint64_t number)
+ferry_status match_collective(ferry_comm *comm, uint64_t number, const struct signature *own)
 {
-    const struct signature *own = &collective_record(comm, comm->local_rank, number)->signature;
     for (int rank = 0; rank < comm->local_size; rank++)
-        if (!agree(own, &collective_record(comm, rank, number)->signature))
+        if (rank != comm->local_rank &&
+            !agree(own, &collective_record(comm, rank, number)->signature))
             return report_signatures(comm, number, rank);
     comm->matching->has_room = number - 1;
     if (!operation_traits[own->operation].varies)

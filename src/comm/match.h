@@ -160,8 +160,9 @@ static inline void match_finish_message(const ferry_comm *comm, int peer, bool s
     flag_store(&match_channel(comm, peer, sends)->sides[!sends].done, number);
 }
 
-/* Once all records are there. A difference fails the communicator. */
-ferry_status match_collective(ferry_comm *comm, uint64_t number);
+/* Once all records are there. A difference fails the communicator. `own` is the signature in the
+ * record of this rank, whose cache line the peers have taken. */
+ferry_status match_collective(ferry_comm *comm, uint64_t number, const struct signature *own);
 ferry_status match_message(ferry_comm *comm, int peer, bool sends, uint64_t number);
 
 /* Parts of such a report: what a rank passed; what must be done; and the failure itself. */
