@@ -25,11 +25,20 @@ const struct pattern_type pattern_types[] = {
     {.name = NULL},
 };
 
+/* A peer rounds a 16-bit sum at each rank, so its partial sums must be exact. */
+static uint32_t largest_input(const struct pattern_type *type)
+{
+    uint32_t exact = type->bytes == 2 && type->mantissa_bits
+                         ? (2U << type->mantissa_bits) / (uint32_t)team.size
+                         : 0;
+    return exact > 1 && exact < type->largest ? exact : type->largest;
+}
+
 static uint64_t input(const struct pattern_type *type, int rank, size_t scalar)
 {
     uint64_t mixed = (scalar * FERRY_MAX_RANKS + (uint64_t)rank + 1) * 0x9e3779b97f4a7c15U;
     mixed = (mixed ^ (mixed >> 29)) * 0x9e3779b97f4a7c15U;
-    return 1 + (uint32_t)(mixed >> 32) % type->largest;
+    return 1 + (uint32_t)(mixed >> 32) % largest_input(type);
 }
 
 static uint64_t sum_of_inputs(const struct pattern_type *type, size_t scalar)
