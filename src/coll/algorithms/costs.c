@@ -10,8 +10,8 @@
 #define LOCAL_BYTES_A_NANOSECOND 1000.0F
 /* Copy engines move this much more over PCIe than kernels do. */
 #define COPY_ENGINES_GAIN 1.05F
-/* Packets in host memory cross the link with every poll. */
-#define POLLS_ON_HOST 2.0F
+/* Packets in host memory also cross the link with the polls that are in vain. */
+#define POLLS_ON_HOST 1.2F
 
 static bool is_rooted(const struct shape *shape)
 {
