@@ -33,7 +33,7 @@ def microseconds(step: Callable[[], object], calls: int) -> float:
         seconds.append(time.perf_counter() - start)
     slowest = torch.tensor(seconds[1:], device="cuda")
     dist.all_reduce(slowest, dist.ReduceOp.MAX)
-    return 1e6 * statistics.median(slowest.tolist()) / calls
+    return 1e6 * float(statistics.median(slowest.tolist())) / calls
 
 
 def time_pipeline(rank: int, device: torch.device) -> float:

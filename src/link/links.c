@@ -58,7 +58,7 @@ size_t links_bytes_for_slots(const struct links *links, size_t part_bytes)
     size_t cells = COLLECTIVE_SLOTS * (size_t)(links->local_size - 1);
     /* With a margin, since each stripe's piece is whole rows. */
     size_t cell = size_min(part_bytes, links->mailbox_bytes) / EIGHTHS * (EIGHTHS + 1);
-    return cells * cell * EIGHTHS / (EIGHTHS - eighths_for_outbox(links));
+    return cells * cell * EIGHTHS / size_max(EIGHTHS - eighths_for_outbox(links), 1);
 }
 
 size_t links_divide_for_collectives(const struct links *links, struct mailbox *mailbox,

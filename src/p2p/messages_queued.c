@@ -65,7 +65,7 @@ static ferry_status for_each_batch(const struct round *round,
 static bool is_alone(const struct round *round)
 {
     const ferry_comm *comm = round->messages->comm;
-    if (round->batch_count > 1 || round->interludes || !batch_has_one_comm(round->batches) ||
+    if (round->batch_count != 1 || round->interludes || !batch_has_one_comm(round->batches) ||
         comm->links.same_context != rank_bit(comm->local_rank))
         return false;
     return match_messages_numbered(comm, comm->local_rank, true) ==

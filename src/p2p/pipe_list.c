@@ -52,15 +52,15 @@ static uint8_t wanted_strand_bits(const struct pipe_end *end, bool is_on_host)
 }
 
 /* Counts are powers of two. What that leaves of the warps doubles the first ends' share. */
-static void deal_strands(struct pipe_list *list, bool is_on_host)
+static void deal_strands(struct pipe_list *list, struct pipe_end *ends, size_t count,
+                         bool is_on_host)
 {
     struct pipe_work *work = &list->args.launch.work;
-    struct pipe_end *ends = (struct pipe_end *)list->words;
     size_t warps = (size_t)list->most_blocks * BLOCK_WARPS;
-    for (size_t left = work->ends; left > 0; left--) {
-        struct pipe_end *end = ends + work->ends - left;
-        uint8_t share = size_floor_log2(size_max(warps / work->ends, 1));
-        bool has_spare = work->strands + ((left + 1) << share) <= warps;
+    for (size_t i = 0; i < count; i++) {
+        struct pipe_end *end = &ends[i];
+        uint8_t share = size_floor_log2(size_max(warps / count, 1));
+        bool has_spare = work->strands + ((count - i + 1) << share) <= warps;
         end->strand_bits =
             (uint8_t)size_min(wanted_strand_bits(end, is_on_host), share + has_spare);
         end->first_strand = work->strands;
@@ -105,7 +105,7 @@ static ferry_status add_listed(struct pipe_list *list, const struct message *mes
             TRY(add_to_end(&ends[begun - 1], &piped[added++]));
             previous = message;
         }
-    deal_strands(list, is_on_host);
+    deal_strands(list, ends, begun, is_on_host);
     return FERRY_OK;
 }
 

@@ -440,6 +440,7 @@ static void free_and_fall_silent(struct rank *rank)
     job_barrier(rank);
     CHECK_CUDA(cu_user.graph_exec_destroy(graph));
     await_use_below(with_graph - 2 * MIB);
+    job_barrier(rank); /* a real GPU counts the peer's next allocation too */
     trial_free(&trial);
 
     /* The owner's process ends before it has seen its own free. */
