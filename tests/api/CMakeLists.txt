@@ -83,6 +83,7 @@ under_mps(programs groups/direct/2 groups/time-sliced small-sends/time-sliced mi
 # It reads the free memory of the whole GPU.
 set_tests_properties(gpu.resources.memory PROPERTIES RUN_SERIAL ON)
 set_tests_properties(host.huge sim.huge PROPERTIES RESOURCE_LOCK host_memory)
+set_property(TEST sim.huge APPEND PROPERTY LABELS release)
 set_tests_properties(gpu.heap_on_gpu PROPERTIES COST 80)
 
 # across(PROGRAM BACKEND MACHINES CASE...) runs those cases with the ranks on several machines.
@@ -100,6 +101,7 @@ if(FERRY_HAS_UCX)
   across(sequences gpu 2 plain/pair plain/mebi plain/every wait/kernel graphs/direct)
   across(mismatches host 2 differ)
   across(mismatches sim 3 differ/default)
+  api_test(faults ON host)
   across(kills host 3)
   across(kills sim 2 --kills 4 kills/default)
   across(ordering sim 3)
@@ -120,7 +122,7 @@ endif()
 
 set(slow_tests sim.mismatches sim.streams sim.ordering sim.departures sim.heap_on_gpu)
 if(FERRY_HAS_UCX)
-  list(APPEND slow_tests host.machines sim.machines.mismatches sim.machines.ordering
+  list(APPEND slow_tests host.faults host.machines sim.machines.mismatches sim.machines.ordering
        host.machines.mismatches sim.machines.sequences)
 endif()
 set_property(TEST ${slow_tests} APPEND PROPERTY LABELS slow)

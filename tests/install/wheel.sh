@@ -93,6 +93,9 @@ quickly=(-Ccmake.build-type=Debug -Ccmake.define.{CMAKE_C_FLAGS_DEBUG=-O0,FERRY_
 quickly=("${quickly[@]/#-C/--config-settings=}")
 
 host_source() {
+    if nvcc --help 2>&1 | grep -e --Ofast-compile >/dev/null; then
+        export NVCC_APPEND_FLAGS=--Ofast-compile=max
+    fi
     publish
     new_environment 'an environment'
     slowly pip install "${quickly[@]}" ./origin

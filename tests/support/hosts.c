@@ -83,6 +83,11 @@ void hosts_cut(int host)
     CHECK(run_ip(hub, fact("link set port%d nomaster\n", host)));
 }
 
+void hosts_mend(int host)
+{
+    CHECK(run_ip(hub, fact("link set port%d master switch\n", host)));
+}
+
 long hosts_tcp_segments(void)
 {
     enum {

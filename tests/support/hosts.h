@@ -15,6 +15,7 @@ bool hosts_make(int count);
 void hosts_enter(int host);
 /* From any process of the case: all packets to and from the host are lost, without a word. */
 void hosts_cut(int host);
+void hosts_mend(int host);
 /* How many TCP segments the caller's host has sent, on any interface. */
 long hosts_tcp_segments(void);
 
