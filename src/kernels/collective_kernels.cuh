@@ -18,7 +18,17 @@ template <typename E, bool HasBoxes> struct Collective {
     Operands &operands;
     bool is_zero_copy = false; /* it works on the peers' buffers, with no cells */
 
-    /* A reshape is none of these three, and the compiler needs the registers that this saves. */
+    /* These five are fixed for a reshape, and the compiler needs the registers that this saves. */
+    DEVICE_FUNCTION bool is_uneven() const
+    {
+        return HasBoxes || args.is_uneven;
+    }
+
+    DEVICE_FUNCTION bool is_scaled() const
+    {
+        return !HasBoxes && sync.is_scaled();
+    }
+
     DEVICE_FUNCTION bool is_mapped() const
     {
         return !HasBoxes && args.is_mapped;
@@ -48,7 +58,7 @@ template <typename E, bool HasBoxes> struct Collective {
     DEVICE_FUNCTION Piece piece_of(uint64_t part_bytes, unsigned stripe, uint64_t round) const
     {
         uint64_t bytes = widest_piece();
-        if (args.is_uneven && part_bytes < bytes * args.stripes)
+        if (is_uneven() && part_bytes < bytes * args.stripes)
             bytes = ((unsigned)part_bytes / COLLECTIVE_ROW_BYTES / args.stripes + 1) *
                     COLLECTIVE_ROW_BYTES;
         uint64_t offset = (round * args.stripes + stripe) * bytes;
@@ -175,7 +185,7 @@ template <typename E, bool HasBoxes> struct Collective {
         bool is_reporter = blockIdx.x == 0 && threadIdx.x == 0;
         if (is_reporter)
             sync.report(args.meeting.started);
-        if (sync.is_scaled()) {
+        if (is_scaled()) {
             if (threadIdx.x == 0)
                 sync.read_own_scale(sizeof(typename E::Stored), headers.scales[args.meeting.rank]);
             __syncthreads();
@@ -214,7 +224,7 @@ template <typename E, bool HasBoxes> struct Collective {
         if (unsigned outcome = is_mapped() ? choose_way(stripe) : 0)
             return outcome;
         bool has_cells = !is_zero_copy;
-        bool closes = is_zero_copy || args.is_uneven;
+        bool closes = is_zero_copy || is_uneven();
         uint64_t last = rounds() + is_sliced();
 #pragma unroll 1
         for (; step <= last + closes; step++) {

@@ -47,11 +47,11 @@ template <typename Word>
 DEVICE_FUNCTION void copy_words(const strided &box, uint64_t from, uint64_t to, uint64_t first,
                                 unsigned bytes)
 {
-    uint64_t end = (first + bytes) / sizeof(Word);
+    uint32_t end = (uint32_t)((first + bytes) / sizeof(Word));
 #pragma unroll 1
-    for (uint64_t word = first / sizeof(Word) + lane(); word < end;
+    for (uint32_t word = (uint32_t)(first / sizeof(Word)) + lane(); word < end;
          word += GRID_STRIDED_ROWS * WARP_LANES)
-        move_words<Word, uint32_t, WARP_LANES>(box, from, to, (uint32_t)word, (uint32_t)end);
+        move_words<Word, uint32_t, WARP_LANES>(box, from, to, word, end);
 }
 
 DEVICE_FUNCTION void copy_strided_strip(const collective_box &box, uint64_t from, uint64_t to,

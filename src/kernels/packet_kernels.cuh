@@ -28,7 +28,11 @@ template <typename E> struct Packets {
         RECEIVE,
         GATHER_RESULTS
     };
+#if __CUDA_ARCH__ >= 1000
+    static constexpr unsigned BATCH = PACKET_PEERS_A_WARP / 2; /* more would spill registers */
+#else
     static constexpr unsigned BATCH = PACKET_PEERS_A_WARP;
+#endif
 
     const packet_args &args;
     Meeting meeting;
