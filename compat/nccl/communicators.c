@@ -72,9 +72,14 @@ DEFINE(ncclResult_t, ncclCommGetAsyncError, ncclComm_t comm, ncclResult_t *state
     return ncclSuccess;
 }
 
+enum {
+    NAP_NANOSECONDS = 50000,
+    NAPS_IN_A_SECOND = 1000000000 / NAP_NANOSECONDS
+};
+
 static void nap(void)
 {
-    nanosleep(&(struct timespec){.tv_nsec = 50000}, NULL);
+    nanosleep(&(struct timespec){.tv_nsec = NAP_NANOSECONDS}, NULL);
 }
 
 /* Also lets go of the handle. */
@@ -127,6 +132,10 @@ DEFINE(ncclResult_t, ncclCommAbort, ncclComm_t comm)
     comm->is_aborted = true;
     handle_close(comm);
     handle_interrupt(comm);
+    /* The program may free its buffers next, so no thread may still be queuing work on them. The
+     * wait is bounded, since that thread's stream may be stuck on another communicator. */
+    for (int naps = 0; comm->is_deferring && naps < NAPS_IN_A_SECOND; naps++)
+        nap();
     return handle_release(comm);
 }
 
