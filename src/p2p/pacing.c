@@ -9,7 +9,7 @@ static bool needs_peer(const struct message *message)
         return false;
     const struct channel_end *mine = (const struct channel_end *)transfer->mine;
     const struct channel_end *theirs = (const struct channel_end *)transfer->theirs;
-    const uint64_t *slot = &theirs->eager[transfer->number % TRANSFER_EAGER_SLOTS];
+    const uint64_t *slot = (const uint64_t *)transfer_eager_flag(transfer, transfer->theirs);
     switch (transfer->role) {
     case TRANSFER_DEPOSIT:
         return flag_load(slot) < transfer->displaces;

@@ -56,7 +56,8 @@ SAME_FIELD(cu_launch_attribute, value.flag, CUlaunchAttribute,
 SAME_TYPE(cu_launch_form, CUlaunchConfig);
 SAME_FIELD(cu_launch_form, block[0], CUlaunchConfig, blockDimX);
 SAME_FIELD(cu_launch_form, shared_bytes, CUlaunchConfig, sharedMemBytes);
-SAME(offsetof(cu_launch_form, stream), offsetof(CUlaunchConfig, hStream));
+/* NOLINTNEXTLINE(bugprone-sizeof-expression): the size of the handle is meant */
+SAME_FIELD(cu_launch_form, stream, CUlaunchConfig, hStream);
 SAME_FIELD(cu_launch_form, attribute_count, CUlaunchConfig, numAttrs);
 SAME(CU_LAUNCH_EARLY, CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION);
 SAME(CU_FUNCTION_PTX_VERSION, CU_FUNC_ATTRIBUTE_PTX_VERSION);

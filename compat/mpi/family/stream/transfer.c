@@ -7,9 +7,10 @@
 /* A rank that blocks in Ferry or in CUDA does not advance the MPI. More envelopes than this,
  * or the replies to them, could be left waiting for room in the MPI's queue. */
 enum {
-    MOST_UNMATCHED = 32,
-    PATIENCE_SECONDS = 1
+    MOST_UNMATCHED = 32
 };
+
+#define PATIENCE_SECONDS 1.0 /* after which a wait is overdue */
 
 struct envelope {
     uint64_t bytes, number; /* among the messages with data between its two ranks */
