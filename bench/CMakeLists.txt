@@ -35,6 +35,8 @@ endif()
 add_nvcc_program(nvshmem-bench ${CMAKE_CURRENT_SOURCE_DIR}/nvshmem_bench.cu -O2 -lnvshmem_host
                  -lnvshmem_device)
 
+add_nvcc_program(launch-cost ${CMAKE_CURRENT_SOURCE_DIR}/launch_cost.cu -O2 -cudart shared)
+
 add_executable(schedules schedules.c ../src/multinode/grid.c)
 target_include_directories(schedules PRIVATE ../include ../src)
 

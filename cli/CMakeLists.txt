@@ -4,7 +4,7 @@ add_executable(ferry_cli ${cli_sources} ../src/bootstrap/secret.c
                           ../src/bootstrap/contact.c ../src/bootstrap/line.c
                           ../src/bootstrap/address.c ../src/bootstrap/interfaces.c
                           ../src/bootstrap/name_filter.c
-                          ../src/bootstrap/unseen.c ../src/monitor/snapshot.c)
+                          ../src/bootstrap/unseen.c ../src/monitor/snapshot.c ../gpus/plan.c)
 set_target_properties(ferry_cli PROPERTIES OUTPUT_NAME ferry)
 target_include_directories(ferry_cli PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
 file(RELATIVE_PATH headers ${CMAKE_INSTALL_FULL_LIBDIR} ${CMAKE_INSTALL_FULL_INCLUDEDIR})

@@ -23,6 +23,7 @@ enum item {
     NCCL,
     CFLAGS,
     LIBS,
+    GPUS_LIBS,
     ENV,
     HELP
 };
@@ -33,6 +34,7 @@ static const struct option options[] = {{"home", no_argument, NULL, HOME},
                                         {"nccl", no_argument, NULL, NCCL},
                                         {"cflags", no_argument, NULL, CFLAGS},
                                         {"libs", no_argument, NULL, LIBS},
+                                        {"gpus-libs", no_argument, NULL, GPUS_LIBS},
                                         {"env", no_argument, NULL, ENV},
                                         {"help", no_argument, NULL, HELP},
                                         {NULL, 0, NULL, 0}};
@@ -50,6 +52,7 @@ static void print_help(void)
            "  --nccl        Ferry's libnccl.so.2, for a client that takes a path\n"
            "  --cflags      the compiler's flags for Ferry's own API\n"
            "  --libs        the linker's flags for it\n"
+           "  --gpus-libs   the linker's flags that let a static CUDA runtime follow --gpus\n"
            "  --env         shell commands that point builds at Ferry: eval \"$(ferry config "
            "--env)\"\n"
            "  -h, --help    print this\n");
@@ -140,6 +143,10 @@ static void print_item(enum item item, const struct folders *folders)
     case LIBS:
         print_word("-L", folders->libraries, " ");
         print_word("-Xlinker -rpath=", folders->libraries, " -lferry\n");
+        break;
+    case GPUS_LIBS:
+        print_word("-Xlinker @", folders->home, "/lib/ferry-gpus.options ");
+        print_word("-L", folders->home, "/lib -lferry-gpus-linked\n");
         break;
     default:
         print_environment(folders);

@@ -64,9 +64,8 @@ static bool preload(const char *folder, const char *name)
     return add_entry("LD_PRELOAD", has_blank ? name : path, false);
 }
 
-bool preload_front_ends(void)
+static bool prepare_folder(char folder[PATH_MAX])
 {
-    char folder[PATH_MAX];
     if (!preload_find_folder(folder))
         return false;
     if (strpbrk(folder, ":;")) {
@@ -77,9 +76,14 @@ bool preload_front_ends(void)
         return false;
     }
     /* AddressSanitizer ends a program in which it is not the first library. */
-    return add_entry("ASAN_OPTIONS", "verify_asan_link_order=0", true) &&
-           preload(folder, "libnccl.so.2") && preload(folder, "libferry-mpi.so.0") &&
-           preload(folder, "libferry-prebuilt.so.0");
+    return add_entry("ASAN_OPTIONS", "verify_asan_link_order=0", true);
+}
+
+bool preload_front_ends(void)
+{
+    char folder[PATH_MAX];
+    return prepare_folder(folder) && preload(folder, "libnccl.so.2") &&
+           preload(folder, "libferry-mpi.so.0") && preload(folder, "libferry-prebuilt.so.0");
 }
 
 bool preload_suits(const char *program)
@@ -98,6 +102,12 @@ bool preload_suits(const char *program)
                 "  To run it as it is, leave out ferry exec, or use ferry run --no-preload.\n");
     elf_close(&file);
     return suits;
+}
+
+bool preload_virtual_gpus(void)
+{
+    char folder[PATH_MAX];
+    return prepare_folder(folder) && preload(folder, "libferry-gpus.so");
 }
 
 bool preload_recorder(void)

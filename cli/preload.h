@@ -15,7 +15,8 @@ bool preload_suits(const char *program);
 
 /* Changes the environment that programs will inherit. Says on standard error why it could not. */
 bool preload_front_ends(void);
-/* The same for the recorder of `ferry check`. */
+/* The same for the layer of --gpus, and the recorder of `ferry check`. */
+bool preload_virtual_gpus(void);
 bool preload_recorder(void);
 
 #endif

@@ -21,7 +21,7 @@ LAYERS = (
     "base standalone bootstrap kernels device exec memory link net comm monitor coll p2p multinode "
     "api heap fft check record"
 ).split()
-PRODUCT = ("src", "compat", "cli")
+PRODUCT = ("src", "compat", "cli", "gpus")
 SAME_TARGET = {"ferry_lower.dir": "ferry_upper.dir"}
 # Text that may stand only in those files of src.
 OWNERS = {

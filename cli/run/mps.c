@@ -11,6 +11,7 @@
 #include <unistd.h>
 
 #include "child.h"
+#include "gpus.h"
 #include "run/orphans.h"
 
 #define CONTROL "nvidia-cuda-mps-control"
@@ -38,6 +39,7 @@ static int control(const char *flag, const char *command)
         sigprocmask(SIG_SETMASK, &none, NULL);
         dup2(input[0], STDIN_FILENO);
         dup2(STDERR_FILENO, STDOUT_FILENO);
+        gpus_show_real();
         execlp(CONTROL, CONTROL, flag, (char *)NULL);
         _exit(NOT_INSTALLED);
     }
@@ -82,7 +84,8 @@ bool mps_start(struct mps *mps)
     int status = control("-d", "");
     if (status == 0) {
         /* The daemon has applied it, and numbers the GPUs that remain from 0. */
-        unsetenv("CUDA_VISIBLE_DEVICES");
+        if (!gpus_are_virtual())
+            unsetenv("CUDA_VISIBLE_DEVICES");
         mps->running = true;
         return true;
     }

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 
 #include "ferry.h"
+#include "gpus.h"
 #include "launch.h"
 #include "preload.h"
 #include "usage.h"
@@ -19,13 +20,14 @@ static void print_help(void)
            "status is that of the first rank to fail, or 1 if a communicator failed and the\n"
            "program never saw that. No process of the job is left behind.\n"
            "\n"
-           "  -n, -np, --ranks N  the number of ranks, 1 to %d\n"
+           "  -n, -np, --ranks N  the number of ranks, 1 to %d; with --gpus, one for each GPU\n"
+           "                      unless this is given\n"
            "  --mps               give the job a private MPS daemon, so that ranks on one GPU\n"
            "                      run at the same time\n"
            "  --keep-going        when a rank fails, leave the others running\n"
            "  --no-preload        leave NCCL and MPI as they are: see 'ferry exec --help'\n"
            "  --grace SECONDS     how long ranks have to end after a failure or a signal, before\n"
-           "                      SIGTERM and again before SIGKILL (default %d)\n"
+           "                      SIGTERM and again before SIGKILL (default %d)\n" GPUS_HELP
            "  -h, --help          print this\n",
            FERRY_MAX_RANKS, LAUNCH_DEFAULT_GRACE_SECONDS);
 }
@@ -33,6 +35,7 @@ static void print_help(void)
 int run_main(int argc, char **argv)
 {
     static const struct option names[] = {USAGE_RANK_OPTIONS,
+                                          GPUS_OPTIONS,
                                           {"mps", no_argument, NULL, 'm'},
                                           {"keep-going", no_argument, NULL, 'k'},
                                           {"grace", required_argument, NULL, 'g'},
@@ -40,6 +43,7 @@ int run_main(int argc, char **argv)
                                           {"help", no_argument, NULL, 'h'},
                                           {NULL, 0, NULL, 0}};
     struct launch_options options = {0};
+    struct gpus_options gpus = {0};
     bool preloads = true;
     for (int option; (option = getopt_long_only(argc, argv, "+:n:h", names, NULL)) != -1;) {
         switch (option) {
@@ -64,14 +68,22 @@ int run_main(int argc, char **argv)
             print_help();
             return 0;
         default:
-            return usage_bad_option(command, option, argv[optind - 1]);
+            if (option < GPUS_COUNT)
+                return usage_bad_option(command, option, argv[optind - 1]);
+            if (!gpus_take(command, option, optarg, &gpus))
+                return USAGE_FAILED;
         }
     }
+    if (!options.ranks)
+        options.ranks = gpus.count;
     if (!options.ranks)
         return usage_error(command, "give the number of ranks before the program, as in -n 4");
     if (optind == argc)
         return usage_error(command, "no program was given");
     options.argv = argv + optind;
+    int failure = gpus_show(command, &gpus);
+    if (failure)
+        return failure;
     if (preloads && !preload_suits(*options.argv))
         return LAUNCH_FAILED;
     return !preloads || preload_front_ends() ? launch_job(&options) : LAUNCH_FAILED;

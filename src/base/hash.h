@@ -4,9 +4,9 @@
 
 #include <stdint.h>
 
-static inline uint64_t hash_add(uint64_t hash, uint64_t word)
+static inline uint64_t hash_add(uint64_t hash, uint64_t bits)
 {
-    hash = (hash * UINT64_C(0x9e3779b97f4a7c15) ^ word) * UINT64_C(0xff51afd7ed558ccd);
+    hash = (hash * UINT64_C(0x9e3779b97f4a7c15) ^ bits) * UINT64_C(0xff51afd7ed558ccd);
     return hash ^ hash >> 32;
 }
 

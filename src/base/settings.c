@@ -103,12 +103,18 @@ static bool parse_quantity(const char *value, const struct unit *units, int64_t 
     return false;
 }
 
-static bool parse(const struct row *row, const char *raw)
+bool settings_parse_bytes(const char *text, int64_t *bytes)
 {
     static const struct unit sizes[] = {{"", 1},        {"b", 1},        {"k", 0x1p10},
                                         {"kb", 0x1p10}, {"kib", 0x1p10}, {"m", 0x1p20},
                                         {"mb", 0x1p20}, {"mib", 0x1p20}, {"g", 0x1p30},
                                         {"gb", 0x1p30}, {"gib", 0x1p30}, {NULL, 0}};
+    char value[VALUE_BYTES] = {0};
+    return normalise(text, value) && parse_quantity(value, sizes, bytes);
+}
+
+static bool parse(const struct row *row, const char *raw)
+{
     static const struct unit times[] = {{"", 1e9},   {"ms", 1e6},   {"s", 1e9},   {"sec", 1e9},
                                         {"m", 6e10}, {"min", 6e10}, {"h", 36e11}, {NULL, 0}};
     void *field = (char *)&values + row->offset;
@@ -129,7 +135,7 @@ static bool parse(const struct row *row, const char *raw)
         return !strchr(value, '.') && strlen(value) < 5 &&
                parse_quantity(value, (struct unit[]){{"", 1}, {NULL, 0}}, field);
     int64_t bytes = 0;
-    if (!parse_quantity(value, sizes, &bytes) || bytes < strtol(row->choices, NULL, 10) << 10 ||
+    if (!settings_parse_bytes(value, &bytes) || bytes < strtol(row->choices, NULL, 10) << 10 ||
         bytes > MOST_BYTES)
         return false;
     *(int64_t *)field = bytes;

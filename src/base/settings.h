@@ -2,6 +2,7 @@
 #ifndef FERRY_BASE_SETTINGS_H
 #define FERRY_BASE_SETTINGS_H
 
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
@@ -81,6 +82,7 @@ enum setting_log {
     X(mpi_order, "FERRY_MPI_ORDER", CHOICE, "default-stream", "default-stream|none",               \
       "What an MPI call on GPU memory waits for first. A cudaMemcpy or cudaMemset may be "         \
       "unfinished on the default stream")                                                          \
+    X(gpus, "FERRY_GPUS", TEXT, "", "", "The virtual GPUs. --gpus sets it")                        \
     X(rank, "FERRY_RANK", TEXT, "", "", "This process's rank. ferry run sets it")                  \
     X(size, "FERRY_SIZE", TEXT, "", "", "The number of ranks. ferry run sets it")                  \
     X(job, "FERRY_JOB", TEXT, "", "", "The job's secret, any text. ferry run sets it")
@@ -104,6 +106,9 @@ const struct settings *settings(void);
 ferry_status settings_check(void);
 
 ferry_status settings_find(const char *variable, int64_t *value);
+
+/* A size as the settings take it, such as 8M or 1.5 GiB. */
+bool settings_parse_bytes(const char *text, int64_t *bytes);
 
 struct port_range {
     uint16_t first, last;

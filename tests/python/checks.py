@@ -17,6 +17,8 @@ else:
     RANK, SIZE, LOCAL_RANK = COMM_WORLD.rank, COMM_WORLD.size, COMM_WORLD.rank
 NEXT, PREVIOUS, LAST = (RANK + 1) % SIZE, (RANK - 1) % SIZE, SIZE - 1
 RANKS = range(SIZE)
+# The value of --gpus, and the options that go with it.
+GPUS = os.environ.get("TEST_GPUS", "").split()
 
 # A rank that crashes or hangs shows where.
 faulthandler.enable()

@@ -1,4 +1,7 @@
-"""JAX with a process for each rank: collectives, and training with sharded data and weights."""
+"""JAX: collectives, and training with sharded data and weights.
+
+Each process has one device, or under --gpus one process has all.
+"""
 
 import os
 
@@ -10,8 +13,10 @@ from jax.sharding import PartitionSpec as Split
 
 import checks
 import driver
-from checks import PREVIOUS, RANK, RANKS, SIZE, expect
+from checks import RANK, expect
 
+SIZE = int(checks.GPUS[0]) if checks.GPUS else checks.SIZE
+RANKS = range(SIZE)
 WIDTH, BATCH, STEPS = 16 * SIZE, 8 * SIZE, 5
 
 
@@ -23,13 +28,14 @@ def spread(array: numpy.ndarray, split: Split) -> jax.Array:
 def collectives() -> None:
     ring = [(rank, (rank + 1) % SIZE) for rank in RANKS]
     for name, call, wanted in (
-        ("psum", lambda x: jax.lax.psum(x, "ranks"), [sum(RANKS)]),
-        ("all_gather", lambda x: jax.lax.all_gather(x, "ranks", tiled=True), list(RANKS)),
-        ("ppermute", lambda x: jax.lax.ppermute(x, "ranks", ring), [PREVIOUS]),
+        ("psum", lambda x: jax.lax.psum(x, "ranks"), [sum(RANKS)] * SIZE),
+        ("all_gather", lambda x: jax.lax.all_gather(x, "ranks", tiled=True), list(RANKS) * SIZE),
+        ("ppermute", lambda x: jax.lax.ppermute(x, "ranks", ring), [SIZE - 1, *RANKS[:-1]]),
     ):
         on_each = jax.shard_map(call, mesh=mesh, in_specs=Split("ranks"), out_specs=Split("ranks"))
         got = jax.jit(on_each)(spread(numpy.arange(SIZE, dtype="float32"), Split("ranks")))
-        expect(got.addressable_data(0).tolist() == wanted, name)
+        for shard in got.addressable_shards:
+            expect(shard.data.tolist() == wanted[shard.index[0]], name)
 
 
 @jax.jit
@@ -49,18 +55,20 @@ def sharded_training() -> None:
         alone = step(alone, *data)
         sharded = step(sharded, *(spread(each, Split("ranks")) for each in data))
     for got, wanted in zip(sharded, alone):
-        (shard,) = got.addressable_shards
-        expect(numpy.allclose(shard.data, wanted[shard.index], atol=1e-4), "the weights differ")
+        for shard in got.addressable_shards:
+            expect(numpy.allclose(shard.data, wanted[shard.index], atol=1e-4), "the weights differ")
 
 
 checks.require_ferry()
 jax.config.update("jax_default_matmul_precision", "highest")
-jax.distributed.initialize(
-    f"{os.environ['MASTER_ADDR']}:{os.environ['MASTER_PORT']}",
-    num_processes=SIZE,
-    process_id=RANK,
-    local_device_ids=[driver.use_gpu(checks.LOCAL_RANK)],
-)
+if not checks.GPUS:
+    jax.distributed.initialize(
+        f"{os.environ['MASTER_ADDR']}:{os.environ['MASTER_PORT']}",
+        num_processes=SIZE,
+        process_id=RANK,
+        local_device_ids=[driver.use_gpu(checks.LOCAL_RANK)],
+    )
+assert [device.platform for device in jax.devices()] == ["gpu"] * SIZE, jax.devices()
 mesh = Mesh(numpy.array(jax.devices()), ("ranks",))
 checks.run(collectives, sharded_training)
 jax.distributed.shutdown()

@@ -23,6 +23,7 @@ SKIPPED = 77
 EXPANDABLE = dict.fromkeys(
     ["PYTORCH_ALLOC_CONF", "PYTORCH_CUDA_ALLOC_CONF"], "expandable_segments:True"
 )
+POOLS = dict.fromkeys(EXPANDABLE, "backend:cudaMallocAsync")
 NONBLOCKING = {"TORCH_NCCL_USE_COMM_NONBLOCKING": "1"}
 BLOCKING_WAIT = {"TORCH_NCCL_BLOCKING_WAIT": "1"}
 # Each of JAX's processes would take three quarters of a GPU that they share.
@@ -42,6 +43,7 @@ class Job(NamedTuple):
     variables: dict = {}
     torchrun: bool = False
     mpi: bool = False
+    gpus: str = ""  # the value of --gpus, and options that go with it
 
 
 JOBS = {
@@ -63,6 +65,14 @@ JOBS = {
     "torch.death.4": Job(4, "torch_failures.py death"),
     "torch.death.2.blocking": Job(2, "torch_failures.py death", BLOCKING_WAIT),
     "torch.status.4": Job(4, "torch_status.py"),
+    "torch.training.2.gpus": Job(2, "torch_training.py", torchrun=True, gpus="2 --no-peer-access"),
+    "torch.training.4.gpus": Job(4, "torch_training.py", EXPANDABLE, torchrun=True, gpus="4"),
+    "torch.collectives.2.gpus": Job(2, "torch_collectives.py --eager", gpus="2"),
+    "torch.one_process.2": Job(1, "torch_one_process.py", EXPANDABLE, gpus="2 --no-peer-access"),
+    "torch.one_process.3": Job(1, "torch_one_process.py", POOLS, gpus="3 --gpu-memory 2G"),
+    "torch.one_process.4": Job(1, "torch_one_process.py", gpus="4"),
+    "jax.one_process.2": Job(1, "jax_training.py", gpus="2"),
+    "jax.one_process.4": Job(1, "jax_training.py", gpus="4"),
     "cupy.binding.2": Job(2, "cupy_binding.py"),
     "cupy.binding.4": Job(4, "cupy_binding.py"),
     "jax.training.2": Job(2, "jax_training.py", JAX_SHARES),
@@ -95,13 +105,14 @@ def command(job, ferry):
         nccl = subprocess.check_output([ferry, "config", "--nccl"], text=True).rstrip("\n")
         start = [ferry, "run", "-n", str(job.ranks), "--no-preload"]
         return [*start, "env", f"VLLM_NCCL_SO_PATH={nccl}", sys.executable, *program]
+    gpus = f"--gpus {job.gpus}".split() if job.gpus else []
     if not job.torchrun:
-        return [ferry, "run", "-n", str(job.ranks), "--keep-going", sys.executable, *program]
+        return [ferry, "run", "-n", str(job.ranks), *gpus, "--keep-going", sys.executable, *program]
     script = shutil.which("torchrun", path=Path(sys.executable).parent)
     torchrun = [script] if script else [sys.executable, "-m", "torch.distributed.run"]
     # --standalone takes a free port, so that jobs can run side by side.
     where = ["--standalone", "--local-addr", "127.0.0.1"]
-    return [ferry, "exec", *torchrun, *where, "--nproc-per-node", str(job.ranks), *program]
+    return [ferry, "exec", *gpus, *torchrun, *where, "--nproc-per-node", str(job.ranks), *program]
 
 
 def run(name, ferry):
@@ -110,6 +121,7 @@ def run(name, ferry):
     words = command(job, ferry)
     variables = {key: value for key, value in os.environ.items() if key not in EXPANDABLE}
     variables |= job.variables | {"PYTHONDONTWRITEBYTECODE": "1", "TEST_FERRY": ferry}
+    variables["TEST_GPUS"] = job.gpus
     with subprocess.Popen(
         words, env=variables, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT, errors="replace",

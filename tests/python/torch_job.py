@@ -22,7 +22,8 @@ def join(options):
         dist.init_process_group("gloo")
         return torch.device("cpu")
     checks.require_ferry()
-    device = torch.device("cuda", checks.LOCAL_RANK % torch.cuda.device_count())
+    shared = checks.LOCAL_RANK % torch.cuda.device_count()
+    device = torch.device("cuda", checks.LOCAL_RANK if checks.GPUS else shared)
     torch.cuda.set_device(device)
     dist.init_process_group("nccl", device_id=device if options.eager else None)
     return device

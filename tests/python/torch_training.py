@@ -1,4 +1,4 @@
-"""DDP, FSDP and pipelines train a small transformer to the same losses as one process."""
+"""DDP, FSDP, tensor and pipeline parallelism train a small transformer to the same losses as one process."""
 
 import torch
 import torch.distributed as dist
@@ -6,6 +6,7 @@ from torch import nn
 from torch.distributed import fsdp, pipelining
 from torch.distributed.device_mesh import init_device_mesh
 from torch.distributed.fsdp.wrap import ModuleWrapPolicy
+from torch.distributed.tensor import parallel
 from torch.nn.parallel import DistributedDataParallel
 
 import checks
@@ -29,7 +30,7 @@ def loss_of(logits, targets):
 def train(model, part=RANK, parts=SIZE, step=None):
     """Returns each step's loss on one part of the batch."""
     # Adam would hide gradients that are wrong by a factor.
-    optimizer = torch.optim.SGD(model.parameters(), lr=0.2, momentum=0.9)
+    optimizer = torch.optim.SGD(model.parameters(), lr=0.2, momentum=0.9, foreach=False)
     generator = torch.Generator().manual_seed(1)
     losses = []
     for _ in range(STEPS):
@@ -80,6 +81,14 @@ def fully_shard():
     compare(train(model))
 
 
+def tensor_parallel():
+    model, mesh = transformer(), init_device_mesh(device.type, (SIZE,))
+    plan = {"linear1": parallel.ColwiseParallel(), "linear2": parallel.RowwiseParallel()}
+    for layer in model[1], model[2]:
+        parallel.parallelize_module(layer, mesh, plan)
+    compare(train(model, 0, 1))
+
+
 def pipeline(schedule_type):
     """Two stages. With more ranks, several such pipelines average their gradients."""
     parts = SIZE // 2
@@ -113,7 +122,7 @@ def pipeline_1f1b():
 
 torch.set_float32_matmul_precision("highest")
 device = torch_job.join(torch_job.parser(__doc__).parse_args())
-checks.run(one_process, ddp, fsdp1, fully_shard, pipeline_gpipe, pipeline_1f1b)
+checks.run(one_process, ddp, fsdp1, fully_shard, tensor_parallel, pipeline_gpipe, pipeline_1f1b)
 if device.type == "cuda":
     checks.run(torch_job.allocator_is_as_asked)
 torch_job.leave()

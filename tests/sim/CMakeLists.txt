@@ -1,8 +1,8 @@
 # The simulated CUDA driver. Tests select it by putting this build folder on LD_LIBRARY_PATH.
 add_library(sim_cuda SHARED
   access.c address.c backing.c block.c call.c capture.c context.c copy.c event.c ferry_kernels.cu
-  fiber.c flag.c gpu.c graph.c grid.c ipc.c jitter.c memory.c module.c pointer.c queue.c stream.c
-  switches.c test_kernels.cu transform.c vmm.c window.c)
+  fiber.c flag.c gpu.c graph.c grid.c ipc.c jitter.c memory.c module.c pointer.c pool.c queue.c
+  stream.c switches.c test_kernels.cu transform.c vmm.c window.c)
 # Kernels are too slow for the tests unless they are optimised, in every kind of build.
 set_source_files_properties(ferry_kernels.cu test_kernels.cu PROPERTIES
   LANGUAGE CXX COMPILE_OPTIONS "-O2;-g1;-Wno-unknown-pragmas")
@@ -10,6 +10,8 @@ target_include_directories(sim_cuda PRIVATE .. ${PROJECT_SOURCE_DIR}/include ${P
 target_link_libraries(sim_cuda PRIVATE Threads::Threads m)
 # Its threads outlive any dlclose.
 target_link_options(sim_cuda PRIVATE LINKER:-z,nodelete)
+# As in the real one, a preloaded library does not get its calls to itself.
+target_link_options(sim_cuda PRIVATE LINKER:-Bsymbolic-functions)
 set_target_properties(sim_cuda PROPERTIES
   OUTPUT_NAME cuda SUFFIX .so.1 LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 

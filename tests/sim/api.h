@@ -2,7 +2,7 @@
 #ifndef FERRY_SIM_API_H
 #define FERRY_SIM_API_H
 
-#include "device/driver.h"
+#include "../../gpus/abi.h"
 
 typedef struct CUgraphExec_st *cu_graph_exec;
 
@@ -76,7 +76,35 @@ enum {
     X(graph_exec_destroy, cuGraphExecDestroy, (cu_graph_exec))                                     \
     X(module_unload, cuModuleUnload, (cu_module))
 
-#define SIM_FUNCTIONS(X) DRIVER_FUNCTIONS(X) SIM_TEST_FUNCTIONS(X)
+/* Those that only the layer of --gpus and its tests need. */
+#define SIM_DEVICE_FUNCTIONS(X)                                                                    \
+    X(function, cuGetProcAddress_v2, (const char *, void **, int, uint64_t, int *))                \
+    X(whole_uuid, cuDeviceGetUuid, (cu_uuid *, int))                                               \
+    X(total_memory, cuDeviceTotalMem_v2, (size_t *, int))                                          \
+    X(bus_id, cuDeviceGetPCIBusId, (char *, int, int))                                             \
+    X(find_bus_id, cuDeviceGetByPCIBusId, (int *, const char *))                                   \
+    X(primary_state, cuDevicePrimaryCtxGetState, (int, unsigned *, int *))                         \
+    X(primary_reset, cuDevicePrimaryCtxReset_v2, (int))                                            \
+    X(context_push, cuCtxPushCurrent_v2, (cu_context))                                             \
+    X(context_pop, cuCtxPopCurrent_v2, (cu_context *))                                             \
+    X(disable_peer_access, cuCtxDisablePeerAccess, (cu_context))                                   \
+    X(copy_peer, cuMemcpyPeer, (cu_address, cu_context, cu_address, cu_context, size_t))           \
+    X(copy_peer_async, cuMemcpyPeerAsync,                                                          \
+      (cu_address, cu_context, cu_address, cu_context, size_t, cu_stream))                         \
+    X(get_access, cuMemGetAccess, (unsigned long long *, const cu_location *, cu_address))         \
+    X(retain_allocation, cuMemRetainAllocationHandle, (cu_allocation *, void *))                   \
+    X(describe_allocation, cuMemGetAllocationPropertiesFromHandle,                                 \
+      (cu_allocation_properties *, cu_allocation))                                                 \
+    X(default_pool, cuDeviceGetDefaultMemPool, (cu_pool *, int))                                   \
+    X(current_pool, cuDeviceGetMemPool, (cu_pool *, int))                                          \
+    X(set_pool, cuDeviceSetMemPool, (int, cu_pool))                                                \
+    X(pool_create, cuMemPoolCreate, (cu_pool *, const cu_pool_properties *))                       \
+    X(pool_destroy, cuMemPoolDestroy, (cu_pool))                                                   \
+    X(pool_set_access, cuMemPoolSetAccess, (cu_pool, const cu_access *, size_t))                   \
+    X(pool_get_access, cuMemPoolGetAccess, (int *, cu_pool, cu_location *))                        \
+    X(pool_allocate, cuMemAllocFromPoolAsync, (cu_address *, size_t, cu_pool, cu_stream))
+
+#define SIM_FUNCTIONS(X) DRIVER_FUNCTIONS(X) SIM_TEST_FUNCTIONS(X) SIM_DEVICE_FUNCTIONS(X)
 
 #ifndef SIM_WITHOUT_PROTOTYPES
 #define SIM_PROTOTYPE(field, symbol, parameters)                                                   \

@@ -146,8 +146,30 @@ cu_result cuDevicePrimaryCtxRelease_v2(int device)
         return SIM_ERR_INVALID_CONTEXT;
     if (context->primary_references == 1)
         context_drain(context);
-    if (--context->primary_references == 0)
+    if (--context->primary_references == 0 && context->is_alive)
         stop_context(context);
+    return CU_OK;
+}
+
+cu_result cuDevicePrimaryCtxReset_v2(int device)
+{
+    ENTER(CALL_AFTER_INIT);
+    int gpu;
+    TRY(gpu_of_device(device, &gpu));
+    if (primaries[gpu] && primaries[gpu]->is_alive) {
+        context_drain(primaries[gpu]);
+        stop_context(primaries[gpu]);
+    }
+    return CU_OK;
+}
+
+cu_result cuDevicePrimaryCtxGetState(int device, unsigned *flags, int *is_active)
+{
+    ENTER(CALL_AFTER_INIT);
+    int gpu;
+    TRY(gpu_of_device(device, &gpu));
+    *flags = 0;
+    *is_active = primaries[gpu] && primaries[gpu]->is_alive;
     return CU_OK;
 }
 
@@ -200,6 +222,24 @@ cu_result cuCtxSetCurrent(cu_context context)
     return CU_OK;
 }
 
+cu_result cuCtxPushCurrent_v2(cu_context context)
+{
+    ENTER(CALL_AFTER_INIT);
+    check_not_dangling(context);
+    TRY(check_context(context));
+    if (stack_depth == STACK_LIMIT)
+        return CU_ERR_OUT_OF_MEMORY;
+    stack[stack_depth++] = context;
+    return CU_OK;
+}
+
+cu_result cuCtxPopCurrent_v2(cu_context *context)
+{
+    ENTER(CALL_HAS_CONTEXT);
+    *context = stack[--stack_depth];
+    return CU_OK;
+}
+
 cu_result cuCtxGetDevice(int *device)
 {
     ENTER(CALL_HAS_CONTEXT);
@@ -229,6 +269,19 @@ cu_result cuCtxSynchronize(void)
     TRY(capture_check_context_wait(context));
     wait_for_queues(context);
     return context->error;
+}
+
+cu_result cuCtxDisablePeerAccess(cu_context peer)
+{
+    ENTER(CALL_IN_CONTEXT);
+    cu_context context = context_current();
+    TRY(check_context(peer));
+    for (size_t i = 0; i < context->peer_count; i++)
+        if (context->peer_ids[i] == peer->id) {
+            context->peer_ids[i] = context->peer_ids[--context->peer_count];
+            return CU_OK;
+        }
+    return CU_ERR_PEER_NOT_ENABLED;
 }
 
 cu_result cuCtxEnablePeerAccess(cu_context peer, unsigned flags)

@@ -103,6 +103,19 @@ cu_result cuMemcpy(cu_address to, cu_address from, size_t bytes)
     return submit_copy(to, from, bytes, NULL, false);
 }
 
+cu_result cuMemcpyPeerAsync(cu_address to, cu_context target, cu_address from, cu_context source,
+                            size_t bytes, cu_stream stream)
+{
+    ENTER(CALL_IN_CONTEXT);
+    return target && source ? submit_copy(to, from, bytes, stream, true) : SIM_ERR_INVALID_CONTEXT;
+}
+
+cu_result cuMemcpyPeer(cu_address to, cu_context target, cu_address from, cu_context source,
+                       size_t bytes)
+{
+    return cuMemcpyPeerAsync(to, target, from, source, bytes, NULL);
+}
+
 cu_result cuMemsetD8Async(cu_address to, unsigned char value, size_t bytes, cu_stream stream)
 {
     ENTER(CALL_IN_CONTEXT);

@@ -1,5 +1,6 @@
 #include "gpu.h"
 
+#include <dlfcn.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -175,6 +176,50 @@ cu_result cuDeviceGetUuid_v2(cu_uuid *uuid, int device)
     return CU_OK;
 }
 
+cu_result cuDeviceGetUuid(cu_uuid *uuid, int device)
+{
+    return cuDeviceGetUuid_v2(uuid, device);
+}
+
+cu_result cuDeviceTotalMem_v2(size_t *bytes, int device)
+{
+    ENTER(CALL_AFTER_INIT);
+    TRY(check_query(bytes, device));
+    *bytes = switches.memory;
+    return CU_OK;
+}
+
+cu_result cuDeviceGetPCIBusId(char *id, int length, int device)
+{
+    ENTER(CALL_AFTER_INIT);
+    TRY(check_query(id, device));
+    snprintf(id, (size_t)length, "0000:%02X:00.0", (unsigned)visible[device]);
+    return CU_OK;
+}
+
+cu_result cuDeviceGetByPCIBusId(int *device, const char *id)
+{
+    ENTER(CALL_AFTER_INIT);
+    *device = strncmp(id, "0000:", 5) == 0 ? gpu_device((int)strtol(id + 5, NULL, 16)) : -1;
+    return *device < 0 ? SIM_ERR_INVALID_DEVICE : CU_OK;
+}
+
+/* The newest form of each function. */
+cu_result cuGetProcAddress_v2(const char *name, void **function, int version, uint64_t flags,
+                              int *status)
+{
+    (void)version, (void)flags;
+    char newer[128];
+    snprintf(newer, sizeof newer, "%s_v2", name);
+    void *own = dlopen("libcuda.so.1", RTLD_LAZY | RTLD_NOLOAD);
+    *function = dlsym(own, newer);
+    if (!*function)
+        *function = dlsym(own, name);
+    if (status)
+        *status = !*function;
+    return CU_OK;
+}
+
 cu_result cuDeviceGetAttribute(int *value, int attribute, int device)
 {
     ENTER(CALL_AFTER_INIT);
@@ -182,6 +227,8 @@ cu_result cuDeviceGetAttribute(int *value, int attribute, int device)
     const int attributes[][2] = {{CU_DEVICE_MULTIPROCESSORS, 16},
                                  {CU_DEVICE_MAJOR, 9},
                                  {CU_DEVICE_MINOR, 0},
+                                 {CU_DEVICE_PCI_BUS, visible[device]},
+                                 {CU_DEVICE_PCI_DOMAIN, 0},
                                  {CU_DEVICE_64_BIT_MEMORY_OPERATIONS, switches.memory_operations},
                                  {CU_DEVICE_MPS_ENABLED, switches.mps}};
     for (size_t i = 0; i < sizeof attributes / sizeof *attributes; i++) {

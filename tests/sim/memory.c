@@ -4,6 +4,7 @@
 
 #include "address.h"
 #include "capture.h"
+#include "pool.h"
 #include "switches.h"
 
 enum {
@@ -88,17 +89,29 @@ cu_result cuMemFree_v2(cu_address address)
     return region ? drain_and_destroy(region) : CU_ERR_INVALID_VALUE;
 }
 
-cu_result cuMemAllocAsync(cu_address *address, size_t bytes, cu_stream stream)
+static cu_result allocate_in_order(cu_address *address, size_t bytes, int gpu, cu_stream stream)
 {
-    ENTER(CALL_AFTER_INIT);
-    TRY(stream_resolve(&stream));
     TRY(capture_refuse(stream, "allocation nodes are not modelled"));
     if (address && !bytes) {
         *address = 0;
         return CU_OK;
     }
-    struct region model = {.kind = REGION_POOL, .bytes = bytes, .gpu = stream->context->gpu};
+    struct region model = {.kind = REGION_POOL, .bytes = bytes, .gpu = gpu};
     return allocate_on_device(model, address);
+}
+
+cu_result cuMemAllocAsync(cu_address *address, size_t bytes, cu_stream stream)
+{
+    ENTER(CALL_AFTER_INIT);
+    TRY(stream_resolve(&stream));
+    return allocate_in_order(address, bytes, stream->context->gpu, stream);
+}
+
+cu_result cuMemAllocFromPoolAsync(cu_address *address, size_t bytes, cu_pool pool, cu_stream stream)
+{
+    ENTER(CALL_AFTER_INIT);
+    TRY(stream_resolve(&stream));
+    return allocate_in_order(address, bytes, pool->gpu, stream);
 }
 
 static void run_free(cu_context context, const void *arguments)

@@ -102,6 +102,45 @@ cu_result cuMemRelease(cu_allocation handle)
     return CU_OK;
 }
 
+cu_result cuMemRetainAllocationHandle(cu_allocation *handle, void *address)
+{
+    ENTER(CALL_AFTER_INIT);
+    const struct region *region = region_find((uintptr_t)address);
+    if (!region || region->kind != REGION_MAPPED)
+        return CU_ERR_INVALID_VALUE;
+    FOR_EACH(struct allocation, other, allocations)
+    if (other->backing == region->backing)
+        return CU_ERR_NOT_SUPPORTED; /* A handle has no count here. */
+    region->backing->references++;
+    *handle = add_allocation(region->backing, false);
+    return CU_OK;
+}
+
+cu_result cuMemGetAllocationPropertiesFromHandle(cu_allocation_properties *properties,
+                                                 cu_allocation handle)
+{
+    ENTER(CALL_AFTER_INIT);
+    const struct allocation *allocation = find_allocation(handle);
+    if (!allocation)
+        return CU_ERR_INVALID_VALUE;
+    *properties = (cu_allocation_properties){.type = CU_ALLOCATION_PINNED,
+                                             .location_type = CU_LOCATION_DEVICE,
+                                             .device = gpu_device(allocation->backing->gpu)};
+    return CU_OK;
+}
+
+cu_result cuMemGetAccess(unsigned long long *flags, const cu_location *location, cu_address address)
+{
+    ENTER(CALL_AFTER_INIT);
+    int gpu;
+    TRY(gpu_of_device(location->id, &gpu));
+    const struct region *region = region_find(address);
+    if (!region || region->kind != REGION_MAPPED)
+        return CU_ERR_INVALID_VALUE;
+    *flags = (region->readers >> gpu & 1) | (region->writers >> gpu & 1) << 1;
+    return CU_OK;
+}
+
 cu_result cuMemExportToShareableHandle(void *output, cu_allocation handle, int type,
                                        unsigned long long flags)
 {
