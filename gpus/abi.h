@@ -77,6 +77,12 @@ typedef struct {
     char id[32];
 } nvml_pci_extended;
 
+typedef struct {
+    unsigned pid;
+    unsigned long long memory;
+    unsigned instances[2];
+} nvml_process;
+
 enum {
     NVML_OK = 0,
     NVML_INVALID_ARGUMENT = 2,

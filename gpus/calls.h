@@ -61,6 +61,7 @@
     X(cuDevicePrimaryCtxGetState, get_primary_state, 0)                                            \
     X(cuDevicePrimaryCtxSetFlags, set_primary_flags, 0)                                            \
     X(cuDevicePrimaryCtxSetFlags_v2, set_primary_flags, 0)                                         \
+    X(cuStreamDestroy_v2, destroy_stream, 0)                                                       \
     X(cuStreamGetDevice, get_stream_device, 0)                                                     \
     X(cuStreamGetDevice_ptsz, get_stream_device, 0)                                                \
     X(cuDeviceCanAccessPeer, can_access_peer, 0)                                                   \
@@ -149,6 +150,7 @@
     X(cudaSetDeviceFlags, set_device_flags, 0)                                                     \
     X(cudaSetValidDevices, set_valid_devices, 0)                                                   \
     X(cudaDeviceReset, reset_device, 0)                                                            \
+    X(cudaStreamDestroy, destroy_stream, 0)                                                        \
     X(cudaStreamGetDevice, get_stream_device, 0)                                                   \
     X(cudaStreamGetDevice_ptsz, get_stream_device, 0)                                              \
     X(cudaLaunchKernel, launch, 0)                                                                 \
@@ -290,9 +292,9 @@
     X(nvmlDeviceGetGpuFabricInfoV, nvml_on_device, 0)                                              \
     X(nvmlDeviceGetPlatformInfo, nvml_on_device, 0)                                                \
     X(nvmlDeviceGetC2cModeInfoV, nvml_on_device, 0)                                                \
-    X(nvmlDeviceGetComputeRunningProcesses, nvml_on_device, 0)                                     \
-    X(nvmlDeviceGetComputeRunningProcesses_v2, nvml_on_device, 0)                                  \
-    X(nvmlDeviceGetComputeRunningProcesses_v3, nvml_on_device, 0)                                  \
+    X(nvmlDeviceGetComputeRunningProcesses, nvml_processes, 1)                                     \
+    X(nvmlDeviceGetComputeRunningProcesses_v2, nvml_processes, 2)                                  \
+    X(nvmlDeviceGetComputeRunningProcesses_v3, nvml_processes, 3)                                  \
     X(nvmlDeviceGetGraphicsRunningProcesses, nvml_on_device, 0)                                    \
     X(nvmlDeviceGetGraphicsRunningProcesses_v2, nvml_on_device, 0)                                 \
     X(nvmlDeviceGetGraphicsRunningProcesses_v3, nvml_on_device, 0)                                 \

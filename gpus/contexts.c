@@ -2,6 +2,7 @@
 
 #include <pthread.h>
 
+#include "board.h"
 #include "ledger.h"
 #include "real.h"
 
@@ -61,6 +62,7 @@ static cu_result start(const struct device *device)
     cu_result result = real.context_create(&context, primary->flags, device->real);
     if (result == CU_OK) {
         primary->context = context;
+        board_note_use(device, true);
         real.context_pop(&context);
     }
     return result;
@@ -68,6 +70,7 @@ static cu_result start(const struct device *device)
 
 static void forget(const struct device *device, cu_context context)
 {
+    board_note_use(device, false);
     ledger_forget_context(context);
     primaries[device->gpu].peers = 0;
     for (int gpu = 0; gpu < PLAN_MOST_GPUS; gpu++)
@@ -97,6 +100,7 @@ cu_result context_for_runtime(const struct device *device, cu_context *context)
         if (primary->is_held_by_runtime)
             real.primary_release(device->real);
         primary->context = *context;
+        board_note_use(device, true);
     }
     if (result == CU_OK)
         primary->is_held_by_runtime = true;
@@ -168,12 +172,21 @@ int get_context_device(struct call *call)
     return result;
 }
 
+/* For a call that starts the real primary context. */
+static int forward_and_note(const struct call *call, const struct device *device)
+{
+    int result = forward(call);
+    if (result == CU_OK && device)
+        board_note_use(device, true);
+    return result;
+}
+
 int retain_primary(struct call *call)
 {
     cu_context *context = pointer_in(call, 0);
     const struct device *device = device_translate_word(call, 1);
     if (!device || device->is_first || !context)
-        return forward(call);
+        return forward_and_note(call, device);
     pthread_mutex_lock(&lock);
     cu_result result = start(device);
     primaries[device->gpu].references += result == CU_OK;
@@ -271,7 +284,7 @@ int set_primary_flags(struct call *call)
 int set_device(struct call *call)
 {
     const struct device *device = device_translate_word(call, 0);
-    return !device || device->is_first ? forward(call) : enter(device);
+    return !device || device->is_first ? forward_and_note(call, device) : enter(device);
 }
 
 int get_device(struct call *call)

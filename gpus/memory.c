@@ -1,5 +1,6 @@
 #include "memory.h"
 
+#include "board.h"
 #include "contexts.h"
 #include "ledger.h"
 #include "real.h"
@@ -45,6 +46,7 @@ int allocate(struct call *call)
                            .device = context_device(facts.context),
                            .charge = facts.bytes,
                            .context = facts.context};
+    board_note_use(range.device, true);
     if (ledger_charge(range.device, range.charge) && ledger_note(RANGES, range))
         return CU_OK;
     real.free(*address);

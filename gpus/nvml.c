@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "board.h"
 #include "ledger.h"
 #include "real.h"
 
@@ -143,6 +144,24 @@ int nvml_memory(struct call *call)
     free_bytes[0] = ledger_free_bytes(gpu, free_bytes[0]);
     free_bytes[1] = total[0] - free_bytes[0];
     return NVML_OK;
+}
+
+/* The rows of version 1 end before the instances. All ones mean that a value is not known. */
+int nvml_processes(struct call *call)
+{
+    unsigned *count = pointer_in(call, 1), found = 0;
+    char *rows = pointer_in(call, 2);
+    size_t bytes = call->detail == 1 ? offsetof(nvml_process, instances) : sizeof(nvml_process);
+    int gpu = 0;
+    int result = count ? translate(call, 0, &gpu) : NVML_INVALID_ARGUMENT;
+    if (result != NVML_OK)
+        return result;
+    for (int pid = 0; (pid = board_next_user(gpu, pid)); found++)
+        if (rows && found < *count)
+            memcpy(rows + found * bytes, &(nvml_process){(unsigned)pid, ~0ULL, {~0U, ~0U}}, bytes);
+    result = found > (rows ? *count : 0) ? NVML_INSUFFICIENT_SIZE : NVML_OK;
+    *count = found;
+    return result;
 }
 
 /* For a question about two devices, whose answer goes to the place `at`. */

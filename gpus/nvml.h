@@ -13,7 +13,7 @@ enum {
 };
 
 handler nvml_count, nvml_find, nvml_on_device, nvml_index, nvml_uuid, nvml_pci_info,
-    nvml_pci_info_extended, nvml_memory, nvml_peer_status, nvml_ancestor, nvml_same_board,
-    nvml_no_nvlink;
+    nvml_pci_info_extended, nvml_memory, nvml_processes, nvml_peer_status, nvml_ancestor,
+    nvml_same_board, nvml_no_nvlink;
 
 #endif

@@ -24,12 +24,16 @@ static cu_result find_pool(const struct device *device, bool is_default, cu_pool
     cu_pool_properties properties = {.type = CU_ALLOCATION_PINNED,
                                      .location = {CU_LOCATION_DEVICE, device->real}};
     cu_result result = CU_OK;
+    /* The first allocation may be a captured one. */
+    int mode = CU_CAPTURE_MODE_RELAXED;
+    real.capture_mode_exchange(&mode);
     pthread_mutex_lock(&lock);
     if (!(*pool = defaults[device->gpu]) &&
         (result = real.pool_create(pool, &properties)) == CU_OK &&
         (result = note_pool(*pool, device)) == CU_OK)
         defaults[device->gpu] = *pool;
     pthread_mutex_unlock(&lock);
+    real.capture_mode_exchange(&mode);
     return result;
 }
 

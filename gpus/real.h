@@ -36,6 +36,7 @@ enum library {
     X(copy_peer, cuMemcpyPeerAsync,                                                                \
       (cu_address, cu_context, cu_address, cu_context, size_t, cu_stream))                         \
     X(copy_peer_in_order, cuMemcpyPeer, (cu_address, cu_context, cu_address, cu_context, size_t))  \
+    X(capture_mode_exchange, cuThreadExchangeStreamCaptureMode, (int *))                           \
     X(stream_context, cuStreamGetCtx, (cu_stream, cu_context *))                                   \
     X(pointer_attributes, cuPointerGetAttributes, (unsigned, const int *, void **, cu_address))    \
     X(free, cuMemFree_v2, (cu_address))                                                            \

@@ -14,13 +14,35 @@ int get_stream_device(struct call *call)
     return result;
 }
 
+/* A destroyed stream's handle may come back on another device. */
+static _Atomic uint64_t destructions;
+
+int destroy_stream(struct call *call)
+{
+    destructions++;
+    return forward(call);
+}
+
 static int launch_on(const struct call *call, cu_stream stream)
 {
+    static _Thread_local __attribute__((tls_model("initial-exec"))) struct {
+        cu_stream stream;
+        cu_context context;
+        uint64_t destructions;
+    } passed;
     cu_context own = NULL, current = NULL;
     if (stream <= CU_STREAM_OF_THREAD || devices_count() == 1 ||
-        real.stream_context(stream, &own) != CU_OK || real.context_current(&current) != CU_OK ||
-        own == current || context_device(own) == context_device(current))
+        real.context_current(&current) != CU_OK ||
+        (stream == passed.stream && current == passed.context &&
+         destructions == passed.destructions))
         return forward(call);
+    if (real.stream_context(stream, &own) != CU_OK ||
+        context_device(own) == context_device(current)) {
+        passed.stream = stream;
+        passed.context = current;
+        passed.destructions = destructions;
+        return forward(call);
+    }
     static atomic_flag is_told = ATOMIC_FLAG_INIT;
     if (!atomic_flag_test_and_set(&is_told))
         log_line(SETTING_LOG_NOTICE,

@@ -4,6 +4,6 @@
 
 #include "call.h"
 
-handler get_stream_device, launch, launch_in_form;
+handler get_stream_device, destroy_stream, launch, launch_in_form;
 
 #endif

@@ -160,6 +160,7 @@ static ncclResult_t submit(const struct call *call)
     if (group_holds(call->comm) && handle_is_ready(call->comm))
         return group_note(submit_held(call));
     TRY(group_note(handle_hold_ready(call->comm, call->function)));
+    handle_note_call(call->comm);
     if (call->comm->is_blocking || group_is_open())
         return submit_and_release(call);
     /* Only a group can be deferred. */

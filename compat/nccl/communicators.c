@@ -131,6 +131,9 @@ DEFINE(ncclResult_t, ncclCommAbort, ncclComm_t comm)
     TRY(handle_hold(comm, CALLED));
     comm->is_aborted = true;
     handle_close(comm);
+    /* PyTorch aborts a group that goes out of scope, even right after a call that will match. */
+    while (handle_has_fresh_call(comm))
+        nap();
     handle_interrupt(comm);
     /* The program may free its buffers next, so no thread may still be queuing work on them. The
      * wait is bounded, since that thread's stream may be stuck on another communicator. */

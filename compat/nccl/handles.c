@@ -4,10 +4,12 @@
 #include <stdint.h>
 #include <stdlib.h>
 #include <string.h>
+#include <time.h>
 
 enum {
     HANDLES = 2048, /* twice what Ferry allows */
-    FREEING = -1
+    FREEING = -1,
+    FRESH_MILLISECONDS = 1000
 };
 
 /* Taken in turn and never freed, so that a stale or wild handle is refused rather than followed. */
@@ -109,6 +111,24 @@ void handle_close(ncclComm_t handle)
 {
     if (!atomic_exchange(&handle->is_closed, true))
         handle->holds--;
+}
+
+static long long milliseconds_now(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC_COARSE, &now);
+    return now.tv_sec * 1000LL + now.tv_nsec / 1000000;
+}
+
+void handle_note_call(ncclComm_t handle)
+{
+    atomic_store_explicit(&handle->called_at, milliseconds_now(), memory_order_relaxed);
+}
+
+bool handle_has_fresh_call(ncclComm_t handle)
+{
+    return milliseconds_now() - handle->called_at < FRESH_MILLISECONDS &&
+           !ferry_comm_is_idle(handle->comm);
 }
 
 void handle_interrupt(ncclComm_t handle)

@@ -13,8 +13,9 @@ struct ncclComm {
     atomic_bool is_closed;    /* destroyed or aborted */
     atomic_bool is_deferring; /* a thread is starting its latest group */
     atomic_bool is_aborted, is_finalized, is_revoked, is_suspended;
-    atomic_bool has_reported; /* the program knows of its failure */
-    atomic_bool is_replaced;  /* by a shrink that followed such a failure */
+    atomic_bool has_reported;    /* the program knows of its failure */
+    atomic_bool is_replaced;     /* by a shrink that followed such a failure */
+    _Atomic long long called_at; /* in milliseconds */
     bool is_blocking;
     ferry_id next_id;           /* for ncclCommGrow, or zeros */
     _Atomic(ferry_comm *) comm; /* NULL until it is made */
@@ -40,6 +41,10 @@ ncclResult_t handle_release(ncclComm_t handle);
 
 /* Lets go of the program's hold. */
 void handle_close(ncclComm_t handle);
+
+void handle_note_call(ncclComm_t handle);
+/* Whether the latest call is unfinished, and so new that its peers may only be a little late. */
+bool handle_has_fresh_call(ncclComm_t handle);
 
 /* Ends this rank's unfinished calls. With none it does nothing, so other ranks finish theirs. */
 void handle_interrupt(ncclComm_t handle);

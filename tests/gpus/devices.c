@@ -69,6 +69,17 @@ void case_identities(void)
     }
 }
 
+/* Other tests may be using the same virtual GPUs. */
+static bool lists_this_process(nvml_device device)
+{
+    static nvml_process rows[1024];
+    unsigned length = 1024;
+    OK(nvmlDeviceGetComputeRunningProcesses_v3(device, &length, rows));
+    while (length && rows[length - 1].pid != (unsigned)getpid())
+        length--;
+    return length;
+}
+
 void case_nvml(void)
 {
     unsigned all = 0, index = 0;
@@ -107,6 +118,9 @@ void case_nvml(void)
         OK(nvmlDeviceGetMemoryInfo(devices[device], memory));
         OK(cuDeviceTotalMem_v2(&total, device));
         TRUE(memory[0] == total && memory[1] + memory[2] == total);
+        TRUE(!lists_this_process(devices[device]));
+        OK(cudaSetDevice(device));
+        TRUE(lists_this_process(devices[device]));
         int status = -1;
         OK(nvmlDeviceGetP2PStatus(devices[device], devices[(device + 1) % count], 0, &status));
         SAME(status == NVML_PEER_OK, has_peer_access);
@@ -234,6 +248,12 @@ void case_streams(void)
             SAME(cudaGetLastError(), result);
         }
     }
+    /* The next stream may get the same handle. */
+    OK(cuStreamDestroy_v2(streams[count - 1]));
+    OK(cudaSetDevice(0));
+    OK(cudaStreamCreate(streams));
+    OK(cudaSetDevice(count - 1));
+    SAME(cudaLaunchKernel(NULL, one, one, NULL, 0, streams[0]), CU_ERR_INVALID_HANDLE);
 }
 
 static void check_peer_access(int device, int peer)

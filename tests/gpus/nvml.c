@@ -79,6 +79,13 @@ int nvmlDeviceGetMemoryInfo(nvml_device device, unsigned long long total_free_us
     return check(device);
 }
 
+int nvmlDeviceGetComputeRunningProcesses_v3(nvml_device device, unsigned *count, nvml_process *rows)
+{
+    (void)rows;
+    *count = 0;
+    return check(device);
+}
+
 int nvmlDeviceGetP2PStatus(nvml_device device, nvml_device peer, int ability, int *status)
 {
     *status = ability == NVML_PEER_NVLINK ? NVML_PEER_NOT_SUPPORTED : NVML_PEER_OK;

@@ -17,6 +17,8 @@ int nvmlDeviceGetUUID(nvml_device device, char *name, unsigned length);
 int nvmlDeviceGetName(nvml_device device, char *name, unsigned length);
 int nvmlDeviceGetPciInfo_v3(nvml_device device, nvml_pci *pci);
 int nvmlDeviceGetMemoryInfo(nvml_device device, unsigned long long total_free_used[3]);
+int nvmlDeviceGetComputeRunningProcesses_v3(nvml_device device, unsigned *count,
+                                            nvml_process *rows);
 int nvmlDeviceGetP2PStatus(nvml_device device, nvml_device peer, int ability, int *status);
 #pragma GCC visibility pop
 

@@ -286,6 +286,26 @@ static void abort_when_done(struct rank *rank)
     CHECK(job_notices() == 0);
 }
 
+/* Nor one that a slower rank is about to make. */
+static void abort_before_peer_calls(struct rank *rank)
+{
+    for (int root = 0; root < 2; root++) {
+        ncclComm_t comm = new_comm(rank);
+        struct buffer values = floats_create(rank, MEMORY_DEVICE, 100, (float)rank->index);
+        check_comm(rank, comm, rank->index, 2);
+        job_barrier(rank);
+        sleep_seconds(rank->index * 0.05);
+        CHECK_NCCL(ncclBcast(values.data, 100, ncclFloat, root, comm, rank->stream));
+        if (rank->index == 1)
+            CHECK_NCCL(settle(rank, comm, ncclSuccess));
+        CHECK_NCCL(ncclCommAbort(comm));
+        rank_synchronize(rank);
+        floats_verify(&values, (float)root);
+        buffer_free(&values);
+    }
+    CHECK(job_notices() == 0);
+}
+
 static void revoke_and_split(struct rank *rank)
 {
     ncclComm_t comm = new_comm(rank);
@@ -402,6 +422,8 @@ void suite_cases(void)
     nccl_case("abort/other-thread", ON_ALL,
               (struct job){.body = abort_from_another_thread, .ranks = 2});
     nccl_case("abort/when-done", ON_ALL, (struct job){.body = abort_when_done, .ranks = 2});
+    nccl_case("abort/before-peer-calls", ON_DEVICES,
+              (struct job){.body = abort_before_peer_calls, .ranks = 2});
     nccl_case("revoke", ON_ALL, (struct job){.body = revoke_and_split, .ranks = 2});
     nccl_case("variables/none", ON_CPUS,
               (struct job){follow_variables, NULL, .ranks = 2,

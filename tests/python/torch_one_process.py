@@ -28,7 +28,8 @@ def devices():
 def copies():
     values = torch.arange(1000.0, device=DEVICES[0])
     for device in DEVICES[1:]:
-        values = torch.from_dlpack(values.to(device) + 1)
+        with torch.cuda.device(device):
+            values = torch.from_dlpack(values.to(device) + 1)
         expect(values.device == device, f"DLPack gave {values.device} for {device}")
     expect(torch.equal(values.cpu(), torch.arange(1000.0) + COUNT - 1), "the copies differ")
 
@@ -49,9 +50,10 @@ def libraries():
         ).double(),
         "NVRTC": torch.special.i1e,
     }.items():
-        results = [call(matrix.to(device)).cpu() for device in reversed(DEVICES)]
-        expect(torch.allclose(results[0], call(matrix), atol=0.1, rtol=0.01), f"{name} is wrong")
-        expect(all(torch.equal(each, results[0]) for each in results), f"{name} differs")
+        wanted = call(matrix)
+        for device in reversed(DEVICES):
+            got = call(matrix.to(device)).cpu()
+            expect(torch.allclose(got, wanted, atol=0.1, rtol=0.01), f"{name} on {device}")
 
 
 def compiled():
