@@ -18,8 +18,9 @@ static int attribute(int which, int device)
 /* Prints each device's number in the job, which is its bus, and its memory in MiB. */
 void case_list(void)
 {
-    if (getenv("TEST_LATE_SELECTION"))
-        setenv("CUDA_VISIBLE_DEVICES", getenv("TEST_LATE_SELECTION"), 1);
+    const char *late = getenv("TEST_LATE_SELECTION");
+    if (late)
+        setenv("CUDA_VISIBLE_DEVICES", late, 1);
     int result = cudaGetDeviceCount(&count);
     TRUE(result == CU_OK || result == CU_ERR_NO_DEVICE);
     for (int device = 0; result == CU_OK && device < count; device++) {
