@@ -7,7 +7,7 @@
 #include "multinode/grid.h"
 
 /* A large call repeats the same schedule for each round, and all rounds overlap. */
-#define ROUND_BYTES (256 * KIB)
+#define ROUND_BYTES (512 * KIB)
 #define SMALL_BYTES ((size_t)64)
 
 /* Of the busiest machine. */
@@ -32,7 +32,8 @@ static void reduce(struct ledger *ledger, const struct grid *grid, struct shares
 {
     for (int machine = 0; machine < grid->machines; machine++)
         for (int index = 0; index < grid_legs(grid); index++) {
-            struct leg leg = grid_leg(grid, machine, index, shares);
+            struct leg leg;
+            grid_leg(grid, machine, index, shares, &leg);
             for (const struct grid_hop *hop = leg.hops; hop < leg.hops + leg.count; hop++)
                 if (hop->sends)
                     book(ledger, index, machine, hop->machine,
@@ -45,7 +46,8 @@ static void route(struct ledger *ledger, const struct grid *grid, int machine, i
                   int origin, int target, double bytes)
 {
     for (; index < grid_legs(grid); index++) {
-        struct leg leg = grid_leg(grid, machine, index, (struct shares){0});
+        struct leg leg;
+        grid_leg(grid, machine, index, (struct shares){0}, &leg);
         for (const struct grid_hop *hop = leg.hops; hop < leg.hops + leg.count; hop++) {
             if (!hop->sends || !grid_routes(grid, index, hop->machine, origin, target))
                 continue;
@@ -89,7 +91,7 @@ static void enter(struct ledger *ledger, const struct grid *grid, int each, enum
            (struct shares){call > REDUCE_SCATTER     ? 0
                            : call == SMALL_ALLREDUCE ? SMALL_BYTES
                                                      : ROUND_BYTES,
-                           call == REDUCE_SCATTER ? bounds : NULL});
+                           call == REDUCE_SCATTER ? bounds : NULL, call == LARGE_ALLREDUCE, true});
     for (int from = 0; call == ALLGATHER && from < grid->machines; from++)
         route(ledger, grid, from, 0, from, TO_ALL, 1.0 / grid->machines);
     if (call == BROADCAST)
@@ -124,8 +126,9 @@ int main(void)
     static const char *const names[CALLS] = {
         "All-reduce, 64 B", "All-reduce, large",       "Reduce-scatter",   "All-gather",
         "Broadcast",        "All-to-all, 64 B blocks", "All-to-all, large"};
-    static const int jobs[][2] = {{2, 4}, {8, 8}, {128, 8}};
-    puts("| Call | 8 ranks on 2 machines | 64 on 8 | 1,024 on 128 |\n|---|---|---|---|");
+    static const int jobs[][2] = {{2, 4}, {8, 8}, {11, 8}, {128, 8}};
+    puts("| Call | 8 ranks on 2 machines | 64 on 8 | 88 on 11 | 1,024 on 128 "
+         "|\n|---|---|---|---|---|");
     for (enum call call = 0; call < CALLS; call++) {
         printf("| %s |", names[call]);
         for (size_t i = 0; i < sizeof jobs / sizeof *jobs; i++) {

@@ -37,7 +37,8 @@ static void combine_places(const struct steps *steps, const struct step *step,
                                      .sources = (const void *const *)pointers,
                                      .targets = pointers + step->source_count,
                                      .scales = steps->scales,
-                                     .scale_stride = steps->scale_stride});
+                                     .scale_stride = steps->scale_stride,
+                                     .divisor = steps->divisor});
 }
 
 static ferry_status bounce_piece(const struct runner *runner, const struct steps *steps,

@@ -44,6 +44,7 @@ ferry_status runner_launch(const struct runner *runner, const struct steps *step
     args.halted = runner_flag_address(runner, runner->halted);
     args.scales = step->op == COMBINE_SCALED_SUM ? runner_flag_address(runner, steps->scales) : 0;
     args.scale_stride = (uint32_t)steps->scale_stride;
+    args.divisor = (uint32_t)steps->divisor;
     args.op = step->op;
     args.task_count = 0;
     uint16_t operands = 0;

@@ -79,6 +79,7 @@ struct steps {
     ferry_type type;
     const void *scales;
     size_t scale_stride;
+    int divisor;
 };
 
 void steps_clear(struct steps *steps);

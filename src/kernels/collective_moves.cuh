@@ -80,6 +80,11 @@ template <typename E> struct Reduction {
         return args.meeting.op;
     }
 
+    DEVICE_FUNCTION int divisor() const
+    {
+        return sources();
+    }
+
     DEVICE_FUNCTION int sources() const
     {
         return args.sources;

@@ -195,6 +195,11 @@ template <typename E> struct ScaledWork : Work {
         return task.source_count;
     }
 
+    DEVICE_FUNCTION int divisor() const
+    {
+        return args.divisor ? (int)args.divisor : sources();
+    }
+
     DEVICE_FUNCTION const typename E::Stored &scale(int index) const
     {
         return scales[index];

@@ -35,6 +35,7 @@ struct combine_args {
     uint16_t task_count;
     uint64_t launch, scale_count; /* set by the launcher, for relay.cuh */
     uint32_t tile_bits;           /* set by the launcher, for ferry_copy_even */
+    uint32_t divisor;             /* of an average, or 0 for the number of sources */
     struct kernel_task tasks[KERNEL_MAX_TASKS];
     uint64_t operands[KERNEL_MAX_OPERANDS];
 };

@@ -88,12 +88,12 @@ template <typename E, int Lanes> struct Totals {
             add<Op + 1>(op, is_first, words, scale);
     }
 
-    DEVICE_FUNCTION void finish(int op, int sources, Words &words)
+    DEVICE_FUNCTION void finish(int op, int divisor, Words &words)
     {
         if ((E::OPERATORS >> FERRY_AVG & 1) && op == FERRY_AVG) {
 #pragma unroll
             for (int i = 0; i < Lanes; i++)
-                values[i] = E::finish(FERRY_AVG, values[i], sources);
+                values[i] = E::finish(FERRY_AVG, values[i], divisor);
         }
 #pragma unroll
         for (int i = 0; i < Lanes; i++)
@@ -151,7 +151,7 @@ DEVICE_FUNCTION void reduce_part(const Work &work, Part part)
                 assign(batch[i - 1], batch[i]);
         }
     }
-    totals.finish(work.op(), sources, words);
+    totals.finish(work.op(), work.divisor(), words);
     part.store(work, words);
 }
 

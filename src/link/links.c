@@ -72,7 +72,7 @@ size_t links_divide_for_collectives(const struct links *links, struct mailbox *m
 }
 
 /* It fits the least mapping. */
-size_t links_divide_device_mailbox(struct links *links)
+static size_t divide_for_one_machine(struct links *links)
 {
     size_t for_rings = size_min(links->mailbox_bytes / 2, (links->wants_arena ? 256 : 512) * KIB);
     links->first_collective_bytes =
@@ -87,6 +87,15 @@ size_t links_divide_device_mailbox(struct links *links)
     links->arena.is_on_host = false;
     return arena_divide(&links->arena, links->local_size, links->mailbox_bytes,
                         size_min(cells, MOST_CELLS), taken);
+}
+
+size_t links_divide_device_mailbox(struct links *links)
+{
+    size_t ranks = (size_t)links->local_size;
+    size_t most_bytes = 2 * (ranks + size_min(ranks, MOST_RAILS)) * MOST_SLOT_BYTES;
+    links->cells = size_round_up(divide_for_one_machine(links), MAILBOX_ALIGNMENT);
+    links->cells_bytes = links->spans_machines ? size_min(most_bytes, links->mailbox_bytes / 2) : 0;
+    return links->cells + links->cells_bytes;
 }
 
 void links_close_device_mailbox(struct links *links)

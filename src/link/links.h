@@ -49,7 +49,10 @@ struct gpu_flags {
 
 enum {
     LINKS_LEAST_MAPPING = 2 << 20, /* of a GPU's memory */
-    LINKS_LARGE_TABLES = 6
+    LINKS_LARGE_TABLES = 6,
+    /* Across machines: the ranks that send side by side, and the most that one sends at a time. */
+    MOST_RAILS = 4,
+    MOST_SLOT_BYTES = 512 << 10
 };
 
 struct links {
@@ -60,7 +63,8 @@ struct links {
     struct profile *profiles;
     rank_set same_process, same_context, same_gpu; /* each includes this rank */
     rank_set direct;                               /* ranks whose buffers this one can map */
-    bool is_crowded;                               /* there are more ranks than cores */
+    bool spans_machines;
+    bool is_crowded; /* there are more ranks than cores */
 
     struct segment *segment;
     struct gpu_flags *flags;
@@ -82,8 +86,9 @@ struct links {
     /* With gpu_box on the GPUs. */
     struct shareable device_addresses, device_memory; /* of all ranks */
     size_t first_collective_bytes;                    /* that it has for outbox and slots */
-    bool favours_slots;                               /* few calls will use the outboxes */
-    struct growth *growth;                            /* link/growth.c */
+    size_t cells, cells_bytes; /* in each rank's part, for reductions across machines */
+    bool favours_slots;        /* few calls will use the outboxes */
+    struct growth *growth;     /* link/growth.c */
 
     cu_address scratch; /* the polling kernel's table, room for probes, and the arena's state */
     /* Larger tables for the polling kernels, each four times the one before. Queued calls may use

@@ -199,6 +199,7 @@ ferry_status links_open(struct links *links, struct bootstrap *bootstrap, struct
     links->local_rank = bootstrap->local_rank;
     links->local_size = bootstrap->local_size;
     memcpy(links->ranks, bootstrap->ranks, sizeof links->ranks);
+    links->spans_machines = bootstrap->roster.machines > 1;
     links->runner.gpu = gpu;
     links->runner.waits = WAIT_BY_HOST;
     TRY(exchange_profiles(links, bootstrap));

@@ -77,7 +77,7 @@ static ferry_status begin(struct stager *stager)
 static ferry_status run_on_stream(struct stager *stager)
 {
     ferry_comm *comm = stager->multi->comm;
-    if (!stager_add_steps(stager, &comm->steps))
+    if (!gpu_stager_add_steps(stager, &comm->steps))
         return queue_flush(comm->queue, stream_of(stager), false);
     TRY(queue_end(comm->queue, stream_of(stager), false));
     stager->stage = STAGER_DONE;
@@ -105,7 +105,7 @@ static ferry_status run_on_thread(struct stager *stager, int64_t now, bool *has_
     size_t done = steps->done;
     if (steps->done == steps->count && !stager->has_all_steps) {
         steps_clear(steps);
-        stager->has_all_steps = stager_add_steps(stager, steps);
+        stager->has_all_steps = gpu_stager_add_steps(stager, steps);
         done = SIZE_MAX;
     }
     TRY(runner_run(&comm->links.runner, steps));

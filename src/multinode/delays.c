@@ -10,7 +10,9 @@ static rank_set find_late_neighbours(const struct multinode *multi)
     rank_set late = 0;
     for (int local_rank = 0; !progress->job->remotes && local_rank < multi->comm->local_size;
          local_rank++)
-        if (flag_load(&multi->shared->states[local_rank].filled) < least)
+        if (flag_load(&multi->shared->states[local_rank].filled) < least ||
+            (progress->job->reducer == REDUCER_UNKNOWN &&
+             flag_load(&multi->shared->states[local_rank].begun) < progress->number))
             late |= rank_bit(local_rank);
     return late;
 }

@@ -2,7 +2,8 @@
  *
  * Most machines stand in a grid whose sides are 2, 3, 5 or 7 long, and in each step exchange with
  * the others along one side. Each of the few that do not fit hands its data to a partner in the
- * grid at the start, and gets the result from it at the end. */
+ * grid at the start, and gets the result from it at the end. That would load the partners unduly in
+ * a large all-reduce, so there every machine owns a slice and exchanges with all others. */
 #ifndef FERRY_MULTINODE_GRID_H
 #define FERRY_MULTINODE_GRID_H
 
@@ -13,6 +14,7 @@
 enum {
     LONGEST_SIDE = 7,
     MOST_SIDES = 10,
+    MOST_HOPS = 63, /* with more, the slices would be too small to send */
     TO_ALL = -1,
     /* Larger blocks from one rank to another go straight to its machine. */
     MOST_ROUTED = 2048
@@ -28,6 +30,8 @@ struct shares {
     size_t bytes;
     /* Machine m of the core and its partner want bounds[m] to bounds[m + 1]. NULL: all want all. */
     const size_t *bounds;
+    bool is_large; /* the call, of which this is one round */
+    bool is_later; /* than the round that compares the calls */
 };
 
 struct grid_hop {
@@ -38,9 +42,10 @@ struct grid_hop {
 
 struct leg {
     bool combines, ends_combining; /* otherwise what comes is copied */
+    bool joins_all;                /* it has a hop to every other machine */
     int own_place;                 /* among the hops, in the order of combining */
     int count;
-    struct grid_hop hops[LONGEST_SIDE - 1];
+    struct grid_hop hops[MOST_HOPS];
 };
 
 struct grid grid_make(int machines);
@@ -56,9 +61,10 @@ static inline int grid_legs(const struct grid *grid)
     return 2 * grid->side_count + 2;
 }
 
-/* Whatever the shares, the legs up to the last side have the same hops, and by their end every
- * machine in the grid has heard from all. With no bytes, there are no legs back. */
-struct leg grid_leg(const struct grid *grid, int machine, int index, struct shares shares);
+/* In a first round, the legs up to the last side have the same hops whatever the shares, and by
+ * their end every machine in the grid has heard from all. With no bytes, there are no legs back. */
+void grid_leg(const struct grid *grid, int machine, int index, struct shares shares,
+              struct leg *leg);
 
 /* Whether a block that is on its way from machine `origin` to `target`, or TO_ALL, takes a hop. */
 bool grid_routes(const struct grid *grid, int index, int hop, int origin, int target);

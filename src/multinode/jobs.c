@@ -21,7 +21,8 @@ static struct job *make_job(const struct request *request, size_t extra_bytes)
     if (job)
         *job = (struct job){.is_queued = request_is_queued(request),
                             .is_captured = request->signature.captured,
-                            .header = header_of(request)};
+                            .header = header_of(request),
+                            .reducer = REDUCER_CPU};
     return job;
 }
 
@@ -52,6 +53,7 @@ struct job *job_for_collective(struct multinode *multi, const struct request *re
         job->input = (const char *)request->send.place.address;
         job->output = (char *)request->recv.place.address;
     }
+    job->reducer = gpu_grants_choose(multi, job);
     struct shape shape = layout_shape(multi, job, -1);
     job->header.rounds = size_max(size_pieces(shape_largest_part(&shape, own), job->cell_bytes), 1);
     return job;

@@ -11,7 +11,6 @@
 #include "multinode/state.h"
 #include "net/wire.h"
 
-#define MOST_SLOT_BYTES (512 * KIB)
 #define FAILED_FAREWELL SECOND
 
 static pthread_mutex_t all_lock = PTHREAD_MUTEX_INITIALIZER;
@@ -44,7 +43,8 @@ static void choose_rails(struct multinode *multi, int most)
 static void list_neighbours(const struct multinode *multi, struct trade *trade)
 {
     for (int index = 0; index <= multi->grid.side_count; index++) {
-        struct leg leg = grid_leg(&multi->grid, multi->machine, index, (struct shares){0});
+        struct leg leg;
+        grid_leg(&multi->grid, multi->machine, index, (struct shares){0}, &leg);
         for (int i = 0; i < leg.count; i++)
             trade->neighbours[trade->count++] = (uint16_t)leg.hops[i].machine;
     }
@@ -210,6 +210,7 @@ ferry_status multinode_join(ferry_comm *comm, struct bootstrap *bootstrap)
         return error_system("allocate memory");
     rounds_clear(multi);
     TRY(net_open(&multi->net, comm->secret, comm->rank, comm->size, &multi->roster));
+    multi->net.lander = (struct lander){rounds_land, multi};
     TRY(trade_addresses(multi, bootstrap, &mailbox_bytes));
     TRY(share_slots(multi, bootstrap, mailbox_bytes));
     pthread_once(&once, register_handlers);

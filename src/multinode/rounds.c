@@ -8,6 +8,9 @@
 #include "base/trace.h"
 #include "multinode/state.h"
 
+/* From here on an all-reduce takes more steps to send fewer bytes. */
+#define LEAST_LARGE MIB
+
 static const struct operation_traits *traits_of(const struct multinode *multi)
 {
     return &operation_traits[multi->progress.job->header.signature.operation];
@@ -47,13 +50,13 @@ static void reset(struct multinode *multi, struct round *round, uint64_t number)
 {
     for (struct packet *packet = NULL; (packet = round->kept); net_free(&multi->net, packet))
         round->kept = packet->next;
-    for (int i = 0; i < LONGEST_SIDE - 1; i++) {
+    for (int i = 0; i < round->hops.count; i++) {
         net_free(&multi->net, round->arrived[i]);
         round->arrived[i] = NULL;
     }
     round->number = number;
     round->leg = -1;
-    round->has_sent = round->is_audit = false;
+    round->has_sent = round->has_landed = round->is_audit = false;
     round->parcel_count = 0;
 }
 
@@ -72,6 +75,7 @@ void rounds_begin(struct multinode *multi)
     progress->rounds = job->blocks ? 0 : job->header.rounds;
     progress->job->header.latest = (struct latecomer){(uint64_t)comm->rank, multi->waited};
     multi->shared->states[comm->local_rank].headers[progress->number % 2] = job->header;
+    multi->shared->states[comm->local_rank].queues[progress->number % 2] = job->is_queued;
     flag_store(&multi->shared->states[comm->local_rank].begun, progress->number);
     journal_note_begun(comm, multi->has_cards ? progress->number : 0);
     if (job->blocks)
@@ -102,6 +106,9 @@ static bool begin_round(struct multinode *multi, struct round *round)
         if (local_rank != multi->comm->local_rank)
             absorb(&round->header, header);
     }
+    if (multi->progress.job->reducer == REDUCER_GPUS &&
+        !gpu_grants_have_reduced(multi, round->number))
+        return false;
     (traits_of(multi)->reduces ? reducing_begin : routing_begin)(multi, round);
     round->leg = 0;
     return true;
@@ -153,22 +160,63 @@ static bool has_all_packets(struct multinode *multi, struct round *round, const 
     return has_all;
 }
 
+static struct shares shares_of(const struct multinode *multi, const struct round *round)
+{
+    const struct job *job = multi->progress.job;
+    if (!reduces(multi, round))
+        return (struct shares){0};
+    if (job->header.signature.operation != OPERATION_ALLREDUCE)
+        return (struct shares){.bytes = round->bytes, .bounds = round->bounds};
+    return (struct shares){round->bytes, NULL, job->block_bytes >= LEAST_LARGE, round->number > 0};
+}
+
+/* Packets of the wrong size come from counts that differ, which the headers' sum will show. */
+static void reduce_arrivals(struct multinode *multi, struct round *round)
+{
+    char *data[MOST_HOPS];
+    for (int i = 0; i < round->hops.count; i++) {
+        struct packet *packet = round->arrived[i];
+        if (!packet || packet->bytes != round->hops.hops[i].in.bytes)
+            return;
+        data[i] = packet->data;
+    }
+    reducing_receive(multi, round, data);
+}
+
+/* A leg's only packet is used where the transport has it, if the round is waiting for just that. */
+bool rounds_land(void *multinode, const struct packet *packet, const void *data)
+{
+    struct multinode *multi = multinode;
+    const struct envelope *envelope = &packet->envelope;
+    struct round *round = &multi->rounds[envelope->tag.round % (uint64_t)multi->slots];
+    const struct grid_hop *hop = round->hops.hops;
+    if (!multi->progress.job || multi->progress.job->remotes || !round->has_sent ||
+        round->has_landed || round->hops.count != 1 || !reduces(multi, round) ||
+        (round->pending && reducing_overwrites_sent(multi, round)) ||
+        flag_load(multi->comm->links.runner.halted))
+        return false;
+    struct tag tag = tag_of(multi, round);
+    round->has_landed =
+        memcmp(&tag, &envelope->tag, sizeof tag) == 0 && packet->bytes == hop->in.bytes &&
+        envelope->from == (uint64_t)multinode_leader(multi, hop->machine, round->number) &&
+        agree(&round->header, (const struct call_header *)envelope->note);
+    if (round->has_landed)
+        reducing_receive(multi, round, (char *[]){(char *)data});
+    return round->has_landed;
+}
+
 static bool advance_leg(struct multinode *multi, struct round *round)
 {
-    struct shares shares = {0};
-    if (reduces(multi, round))
-        shares = (struct shares){round->bytes, multi->progress.job->header.signature.operation ==
-                                                       OPERATION_ALLREDUCE
-                                                   ? NULL
-                                                   : round->bounds};
-    struct leg leg = grid_leg(&multi->grid, multi->machine, round->leg, shares);
-    if (!round->has_sent)
-        send_leg(multi, round, &leg);
-    if (!has_all_packets(multi, round, &leg) || round->pending)
+    struct leg *leg = &round->hops;
+    if (!round->has_sent) {
+        grid_leg(&multi->grid, multi->machine, round->leg, shares_of(multi, round), leg);
+        send_leg(multi, round, leg);
+    }
+    if (!has_all_packets(multi, round, leg) || round->pending)
         return false;
-    if (reduces(multi, round) && leg.count)
-        reducing_receive(multi, round, &leg);
-    for (int i = 0; i < leg.count; i++) {
+    if (reduces(multi, round) && !round->has_landed)
+        reduce_arrivals(multi, round);
+    for (int i = 0; i < leg->count; i++) {
         struct packet *packet = round->arrived[i];
         if (!packet)
             continue;
@@ -185,7 +233,7 @@ static bool advance_leg(struct multinode *multi, struct round *round)
             routing_receive(multi, round, packet);
     }
     round->leg++;
-    round->has_sent = false;
+    round->has_sent = round->has_landed = false;
     return true;
 }
 
@@ -233,8 +281,10 @@ static bool is_ready(const struct multinode *multi, uint64_t round)
 static void pass_on_filled(struct multinode *multi)
 {
     struct progress *progress = &multi->progress;
-    uint64_t filled = size_min(flag_load(&multinode_flags(multi)->pushed),
-                               size_max(progress->rounds, progress->job->header.rounds));
+    uint64_t filled = flag_load(&multinode_flags(multi)->pushed);
+    if (progress->job->reducer == REDUCER_GPUS)
+        filled = gpu_grants_pass_on(multi, filled);
+    filled = size_min(filled, size_max(progress->rounds, progress->job->header.rounds));
     if (filled == progress->filled)
         return;
     progress->filled = filled;
@@ -269,6 +319,8 @@ bool rounds_advance(struct multinode *multi)
     struct progress *progress = &multi->progress;
     uint64_t granted = progress->granted;
     bool has_carried_all = true;
+    if (!gpu_grants_decide(multi))
+        return false;
     pass_on_filled(multi);
     for (int slot = multi->comm->local_rank;
          multi->comm->local_rank < multi->rails && slot < multi->slots; slot += multi->rails) {
@@ -285,14 +337,15 @@ bool rounds_advance(struct multinode *multi)
         note_all_here(multi);
     if (!progress->rounds && progress->granted)
         progress->rounds = multi->shared->rounds[progress->number % 2];
-    if (has_carried_all && progress->granted == progress->job->header.rounds &&
+    bool is_on_gpus = progress->job->reducer == REDUCER_GPUS;
+    bool has_granted_all = !is_on_gpus || gpu_grants_give(multi);
+    if (has_carried_all && has_granted_all && progress->granted == progress->job->header.rounds &&
         progress->filled == progress->rounds) {
         multi->base += progress->rounds;
         return true;
     }
-    if (progress->granted != granted) {
-        progress->moves++;
+    progress->moves += progress->granted != granted;
+    if (progress->granted != granted && !is_on_gpus)
         flag_store(&multinode_flags(multi)->granted, progress->granted);
-    }
     return false;
 }

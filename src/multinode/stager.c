@@ -10,13 +10,13 @@ static void add_opening(const struct stager *stager, struct steps *steps)
     steps_signal(steps, &flags->job, (uint64_t)stager->job);
 }
 
-static void await_grant(const struct stager *stager, uint64_t count, struct steps *steps)
+void stager_await_grant(const struct stager *stager, uint64_t count, struct steps *steps)
 {
     steps_wait(steps, &multinode_flags(stager->multi)->granted, count,
                stager->multi->comm->local_rank);
 }
 
-static void report_push(const struct stager *stager, uint64_t count, struct steps *steps)
+void stager_report(const struct stager *stager, uint64_t count, struct steps *steps)
 {
     steps_signal(steps, &multinode_flags(stager->multi)->pushed, count);
 }
@@ -42,25 +42,30 @@ static void add_scale(const struct stager *stager, struct steps *steps)
                          ferry_type_size(request->signature.type));
 }
 
-static void copy_in(const struct stager *stager, const struct plan *plan, uint64_t round,
+static void copy_block_in(const struct stager *stager, const struct plan *plan, uint64_t round,
+                          int to, struct place *target, struct steps *steps)
+{
+    const struct shape *shape = &plan->shape;
+    size_t cell = stager->copy.cell_bytes;
+    struct span chunk = span_chunk(shape_sends(shape, shape->rank, to), round, cell);
+    plan_add_copy(plan,
+                  (struct plan_copy){shape->rank, to, FROM_BOX, place_add(plan->send, chunk.offset),
+                                     *target, round * cell, chunk.bytes},
+                  true, steps);
+    *target = place_add(*target, chunk.bytes);
+}
+
+void stager_copy_in(const struct stager *stager, uint64_t round, struct place target,
                     struct steps *steps)
 {
     const struct multinode *multi = stager->multi;
-    const struct shape *shape = &plan->shape;
-    size_t cell = stager->copy.cell_bytes;
-    size_t packed = 0;
+    struct plan plan = plan_of(stager);
+    const struct shape *shape = &plan.shape;
     for (int place = 0; place < (shape->traits->splits_send ? shape->size : 1); place++) {
         int to = shape->traits->splits_send ? multi->order[place] : shape->root;
-        struct span chunk = span_chunk(shape_sends(shape, shape->rank, to), round, cell);
-        char *target = shape->traits->reduces
-                           ? layout_input(multi, multi->comm->local_rank, round) + packed
-                           : layout_block_in(multi, &stager->copy, round, shape->rank, to);
-        plan_add_copy(plan,
-                      (struct plan_copy){shape->rank, to, FROM_BOX,
-                                         place_add(plan->send, chunk.offset), place_on_host(target),
-                                         round * cell, chunk.bytes},
-                      true, steps);
-        packed += chunk.bytes;
+        if (!shape->traits->reduces)
+            target = place_on_host(layout_block_in(multi, &stager->copy, round, shape->rank, to));
+        copy_block_in(stager, &plan, round, to, &target, steps);
     }
 }
 
@@ -74,10 +79,10 @@ static char *find_reduced(const struct stager *stager, const struct shape *shape
     return output;
 }
 
-static void copy_out(const struct stager *stager, const struct plan *plan, uint64_t round,
-                     struct steps *steps)
+void stager_copy_out(const struct stager *stager, uint64_t round, struct steps *steps)
 {
-    const struct shape *shape = &plan->shape;
+    struct plan plan = plan_of(stager);
+    const struct shape *shape = &plan.shape;
     size_t cell = stager->copy.cell_bytes;
     for (int block = 0; block < (shape->traits->splits_recv ? shape->size : 1); block++) {
         int from = shape->traits->splits_recv ? block : shape->root;
@@ -85,50 +90,55 @@ static void copy_out(const struct stager *stager, const struct plan *plan, uint6
         char *source = shape->traits->reduces ? find_reduced(stager, shape, round)
                                               : layout_block_out(stager->multi, &stager->copy,
                                                                  round, from, shape->rank);
-        plan_add_copy(plan,
+        plan_add_copy(&plan,
                       (struct plan_copy){from, shape->rank, TO_BOX, place_on_host(source),
-                                         place_add(plan->recv, chunk.offset), round * cell,
+                                         place_add(plan.recv, chunk.offset), round * cell,
                                          chunk.bytes},
                       false, steps);
     }
 }
 
-static bool add_closing(const struct stager *stager, struct steps *steps)
+bool stager_close_collective(const struct stager *stager, struct steps *steps)
 {
-    report_push(stager, JOB_DONE, steps);
-    await_grant(stager, JOB_DONE, steps);
+    stager_report(stager, JOB_DONE, steps);
+    stager_await_grant(stager, JOB_DONE, steps);
     return true;
+}
+
+void stager_open_collective(struct stager *stager, struct steps *steps)
+{
+    const ferry_comm *comm = stager->multi->comm;
+    if (stager->has_opened)
+        return;
+    stager->has_opened = true;
+    add_opening(stager, steps);
+    add_scale(stager, steps);
+    if (!stager->copy.is_captured && comm->local_size > 1)
+        steps_signal(steps, gate_flag(comm, comm->local_rank, GATE_BY_STREAM),
+                     stager->multi->collectives_called);
 }
 
 /* A round is filled only after the one before it in its slot has been emptied. So a leader that
  * finds all inputs filled may also write the output. */
 static bool add_round(struct stager *stager, struct steps *steps)
 {
-    struct plan plan = plan_of(stager);
+    const struct multinode *multi = stager->multi;
     uint64_t rounds = stager->copy.header.rounds;
-    uint64_t lead = size_min((size_t)stager->multi->slots, rounds);
+    uint64_t lead = size_min((size_t)multi->slots, rounds);
     uint64_t phase = stager->phase++;
-    if (phase == 0) {
-        add_opening(stager, steps);
-        add_scale(stager, steps);
-    }
-    if (phase == 0 && !stager->copy.is_captured) {
-        const ferry_comm *comm = stager->multi->comm;
-        if (comm->local_size > 1)
-            steps_signal(steps, gate_flag(comm, comm->local_rank, GATE_BY_STREAM),
-                         stager->multi->collectives_called);
-    }
+    stager_open_collective(stager, steps);
     if (stager->copy.output)
-        return add_closing(stager, steps);
+        return stager_close_collective(stager, steps);
     if (phase >= lead) {
-        await_grant(stager, phase - lead + 1, steps);
-        copy_out(stager, &plan, phase - lead, steps);
+        stager_await_grant(stager, phase - lead + 1, steps);
+        stager_copy_out(stager, phase - lead, steps);
     }
     if (phase < rounds) {
-        copy_in(stager, &plan, phase, steps);
-        report_push(stager, phase + 1, steps);
+        stager_copy_in(stager, phase,
+                       place_on_host(layout_input(multi, multi->comm->local_rank, phase)), steps);
+        stager_report(stager, phase + 1, steps);
     }
-    return phase + 1 == rounds + lead && add_closing(stager, steps);
+    return phase + 1 == rounds + lead && stager_close_collective(stager, steps);
 }
 
 /* ---- Messages ---- */
@@ -141,7 +151,7 @@ static bool add_piece(struct stager *stager, struct steps *steps)
         add_opening(stager, steps);
     if (at->remote == stager->copy.end) {
         if (stager->is_second_part)
-            await_grant(stager, JOB_DONE, steps);
+            stager_await_grant(stager, JOB_DONE, steps);
         return true;
     }
     const struct request *request = stager->requests[at->remote];
@@ -152,14 +162,14 @@ static bool add_piece(struct stager *stager, struct steps *steps)
     if (!sends && !stager->is_second_part)
         return true;
     if (sends && at->count >= (uint64_t)multi->slots)
-        await_grant(stager, at->count + 1 - (uint64_t)multi->slots, steps);
+        stager_await_grant(stager, at->count + 1 - (uint64_t)multi->slots, steps);
     if (sends) {
         steps_copy_to_own(steps, place_add(buffer->place, chunk.offset), slot, chunk.bytes);
     } else {
-        await_grant(stager, at->count + 1, steps);
+        stager_await_grant(stager, at->count + 1, steps);
         steps_copy(steps, slot, place_add(buffer->place, chunk.offset), chunk.bytes);
     }
-    report_push(stager, at->count + 1, steps);
+    stager_report(stager, at->count + 1, steps);
     cursor_step(at, multi, buffer->bytes);
     return false;
 }

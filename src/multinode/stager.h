@@ -22,12 +22,24 @@ struct stager {
     struct cursor cursor;
 
     enum stager_stage stage;
-    bool has_all_steps;
+    bool has_opened, has_all_steps;
     ferry_status status;
 };
 
 /* Adds the next few steps of the current part. True if they are its last. */
 bool stager_add_steps(struct stager *stager, struct steps *steps);
+
+/* gpu_stager.c: the same for any job, including those that are reduced on the GPUs. It is made of
+ * the rest. Opening twice does nothing, and closing gives true. */
+bool gpu_stager_add_steps(struct stager *stager, struct steps *steps);
+void stager_open_collective(struct stager *stager, struct steps *steps);
+bool stager_close_collective(const struct stager *stager, struct steps *steps);
+void stager_await_grant(const struct stager *stager, uint64_t count, struct steps *steps);
+void stager_report(const struct stager *stager, uint64_t count, struct steps *steps);
+/* The blocks of a reduction are packed at `target`. Others have places of their own. */
+void stager_copy_in(const struct stager *stager, uint64_t round, struct place target,
+                    struct steps *steps);
+void stager_copy_out(const struct stager *stager, uint64_t round, struct steps *steps);
 
 /* calls.c. A NULL job stands for a lack of memory. The second takes all through their current part,
  * and the last gives the first failure. */

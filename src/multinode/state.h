@@ -15,7 +15,6 @@
 #include "net/net.h"
 
 enum {
-    MOST_RAILS = 4,
     MOST_SLOTS = 2 * MOST_RAILS
 };
 
@@ -40,8 +39,10 @@ _Static_assert(sizeof(struct call_header) == NOTE_BYTES, "a call header is a not
 /* A rank may be one call ahead of another, so what they read of a call exists twice. */
 struct rank_state {
     alignas(FLAG_SPACING) uint64_t filled; /* rounds, over all calls */
+    uint64_t arrival;                      /* at a barrier of gpu_phases.h */
     uint64_t begun;                        /* collectives */
     struct call_header headers[2];
+    bool queues[2];
     uint64_t scale[MAX_SCALE_BYTES / sizeof(uint64_t)];
 };
 
@@ -87,6 +88,13 @@ struct traffic {
     uint64_t owed;     /* a small send whose receipt has not been taken, or 0 */
 };
 
+/* What combines the ranks of a machine. */
+enum reducer {
+    REDUCER_UNKNOWN, /* until they have all called */
+    REDUCER_CPU,
+    REDUCER_GPUS
+};
+
 /* A collective, or the sends and then the receives of a group. */
 struct job {
     struct job *next, *previous;
@@ -97,6 +105,7 @@ struct job {
     bool has_near_messages; /* its group has, which do not wait for this job */
     struct call_header header;
     size_t block_bytes, cell_bytes;
+    uint64_t reducer;
     size_t count;                   /* of messages */
     struct remote_message *remotes; /* NULL in a collective */
     struct span *blocks;            /* of one that varies */
@@ -114,11 +123,12 @@ struct parcel {
 /* A round that this rank carries across the network for its machine. */
 struct round {
     uint64_t number;
-    int leg; /* -1 until it has begun */
-    bool has_sent, is_audit;
+    int leg;         /* -1 until it has begun */
+    struct leg hops; /* of that leg, once it has sent */
+    bool has_sent, has_landed, is_audit;
     unsigned pending;
     struct call_header header;
-    struct packet *arrived[LONGEST_SIDE - 1];
+    struct packet *arrived[MOST_HOPS];
 
     const char *partial; /* where a reduction's data is so far */
     size_t bytes, *bounds;
@@ -141,6 +151,7 @@ struct progress {
     uint64_t number; /* of a collective */
     uint64_t rounds; /* of all ranks, or 0 while that is unknown */
     uint64_t filled, granted;
+    uint64_t halves; /* that gpu_grants.c has granted */
     struct cursor sent, settled;
     size_t confirmed;
     int awaited; /* a rank on another machine, or -1 */
@@ -288,16 +299,28 @@ static inline struct packet *progress_take(struct multinode *multi, int from, st
 void rounds_begin(struct multinode *multi);
 bool rounds_advance(struct multinode *multi);
 void rounds_clear(struct multinode *multi);
+bool rounds_land(void *multinode, const struct packet *packet, const void *data);
 void remote_messages_begin(struct multinode *multi);
 bool remote_messages_advance(struct multinode *multi);
 
 /* reducing.c and routing.c: a round's data at its start, in each leg, and at its end. */
+int reducing_operator(const struct signature *signature, bool is_first, bool is_last);
 void reducing_begin(struct multinode *multi, struct round *round);
-void reducing_receive(struct multinode *multi, struct round *round, const struct leg *leg);
+bool reducing_overwrites_sent(const struct multinode *multi, const struct round *round);
+/* `data` has what each of the leg's hops has brought. */
+void reducing_receive(struct multinode *multi, struct round *round, char *const *data);
 void routing_begin(struct multinode *multi, struct round *round);
 struct packet *routing_pack(struct multinode *multi, struct round *round, int machine);
 void routing_receive(struct multinode *multi, struct round *round, struct packet *packet);
 bool routing_end(struct multinode *multi, struct round *round);
+
+/* gpu_grants.c. The first needs no lock. The others are false while the running job must wait, but
+ * for the third, which gives the rounds that the stager's report has filled. */
+enum reducer gpu_grants_choose(const struct multinode *multi, const struct job *job);
+bool gpu_grants_decide(struct multinode *multi);
+uint64_t gpu_grants_pass_on(struct multinode *multi, uint64_t reported);
+bool gpu_grants_have_reduced(const struct multinode *multi, uint64_t round);
+bool gpu_grants_give(struct multinode *multi);
 
 /* mismatch.c: the words for calls that do not match. */
 void mismatch_on_machine(struct multinode *multi, const struct call_header *a,

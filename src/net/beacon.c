@@ -1,5 +1,6 @@
 #include "net/beacon.h"
 
+#include <errno.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
 #include <poll.h>
@@ -31,6 +32,7 @@ struct beacon_calls {
     struct call {
         int socket;
         int64_t dialled_at, open_since;
+        bool was_answered, was_refused; /* the latest time that it had an outcome */
     } to[CONTACT_ADDRESSES];
 };
 
@@ -85,7 +87,14 @@ void beacon_hang_up(int64_t now)
 
 static void dial(struct call *call, struct address address, uint16_t port, int64_t now)
 {
-    *call = (struct call){line_dial(address, port), now, 0};
+    call->socket = line_dial(address, port);
+    call->dialled_at = now;
+    call->open_since = 0;
+    if (call->socket < 0) {
+        call->was_answered = false;
+        call->was_refused = errno == ECONNREFUSED;
+        return;
+    }
     setsockopt(call->socket, SOL_SOCKET, SO_KEEPALIVE, &(int){1}, sizeof(int));
     setsockopt(call->socket, IPPROTO_TCP, TCP_KEEPIDLE, &(int){KEEPALIVE_SECONDS}, sizeof(int));
     setsockopt(call->socket, IPPROTO_TCP, TCP_KEEPINTVL, &(int){KEEPALIVE_SECONDS}, sizeof(int));
@@ -97,6 +106,10 @@ static void follow(struct call *call, int64_t now)
     struct pollfd state = {call->socket, POLLIN | POLLOUT, 0};
     if (poll(&state, 1, 0) <= 0)
         return;
+    int error = 0;
+    getsockopt(call->socket, SOL_SOCKET, SO_ERROR, &error, &(socklen_t){sizeof error});
+    call->was_answered = !error;
+    call->was_refused = error == ECONNREFUSED;
     if (state.revents != POLLOUT) {
         close(call->socket);
         call->socket = -1;
@@ -123,9 +136,10 @@ static struct beacon_calls *join_calls(const struct contact *machine, uint16_t p
     return calls;
 }
 
-static bool has_open_call(struct beacon_calls *calls, int64_t least, int64_t now)
+static struct beacon_news keep_calling(struct beacon_calls *calls, int64_t least, int64_t now)
 {
-    bool is_due = now - calls->followed_at >= LOOK_EVERY, is_open = false;
+    struct beacon_news news = {0};
+    bool is_due = now - calls->followed_at >= LOOK_EVERY;
     if (is_due)
         calls->followed_at = now;
     for (int i = 0; i < contact_count(&calls->machine); i++) {
@@ -134,20 +148,22 @@ static bool has_open_call(struct beacon_calls *calls, int64_t least, int64_t now
             dial(call, contact_address(&calls->machine, i), calls->port, now);
         if (is_due)
             follow(call, now);
-        is_open |= call->open_since && now - call->open_since >= least;
+        news.is_stopped |= call->open_since && now - call->open_since >= least;
+        news.answered |= (unsigned)call->was_answered << i;
+        news.refused |= (unsigned)call->was_refused << i;
     }
-    return is_open;
+    return news;
 }
 
-bool beacon_finds_stopped(struct beacon_calls **calls, const struct contact *machine, uint16_t port,
-                          int64_t least, int64_t now)
+struct beacon_news beacon_call(struct beacon_calls **calls, const struct contact *machine,
+                               uint16_t port, int64_t least, int64_t now)
 {
     pthread_mutex_lock(&lock);
     if (!*calls)
         *calls = join_calls(machine, port);
-    bool is_stopped = *calls && has_open_call(*calls, least, now);
+    struct beacon_news news = *calls ? keep_calling(*calls, least, now) : (struct beacon_news){0};
     pthread_mutex_unlock(&lock);
-    return is_stopped;
+    return news;
 }
 
 static void close_calls(struct beacon_calls *calls)

@@ -8,6 +8,7 @@
 #include "base/settings.h"
 
 #define HEARTBEAT_EVERY (250 * MILLISECOND)
+#define GREETING (2 * SECOND)
 
 /* ---- Peers ---- */
 
@@ -255,15 +256,33 @@ void net_drop_silent(struct net *net, int64_t longest)
             give_up_on(net, &net->peers[net->known[i]]);
 }
 
-/* Silence alone proves nothing, since the rank may be stopped in a debugger. */
+/* A firewall refuses calls too, so a refusal counts only where the beacon has once answered. */
+static bool must_greet(struct peer *peer, int64_t now)
+{
+    if (!peer->greeted_at)
+        peer->greeted_at = now;
+    return !peer->answered && now - peer->greeted_at < GREETING;
+}
+
+/* Silence alone proves nothing, since the rank may be stopped in a debugger. Its beacon tells that,
+ * and also a death that closes no connection, as over RDMA. */
 static void judge_silence(struct net *net, struct peer *peer, int64_t timeout, int64_t beat)
 {
     int64_t now = net->now;
-    if (now - peer->heard_at < 2 * beat || peer->is_finished || !peer->machine)
+    bool is_silent = now - peer->heard_at >= 2 * beat;
+    struct beacon_news news = {0};
+    if (peer->is_finished || !peer->machine || !(is_silent || must_greet(peer, now)))
         beacon_end_calls(&peer->calls);
-    else if (beacon_finds_stopped(&peer->calls, peer->machine, peer->beacon, beat / 2, now))
+    else
+        news = beacon_call(&peer->calls, peer->machine, peer->beacon, beat / 2, now);
+    peer->answered |= news.answered;
+    if (is_silent && news.is_stopped)
         peer->seen_stopped_at = now;
-    if (now - peer->heard_at > timeout && now - peer->seen_stopped_at > timeout)
+    if (is_silent && peer->answered && !(peer->answered & ~news.refused)) {
+        mark_broken(peer);
+        disconnect(net, peer);
+    }
+    if (timeout && now - peer->heard_at > timeout && now - peer->seen_stopped_at > timeout)
         give_up_on(net, peer);
 }
 
@@ -290,8 +309,7 @@ void net_tick(struct net *net, int64_t now)
         bool reads_heartbeats = peer->state == PEER_THERE && now - peer->seen_stopped_at > beat;
         if (reads_heartbeats && now - peer->sent_at >= beat)
             send_control(net, net->known[i], PACKET_HEARTBEAT);
-        if (timeout)
-            judge_silence(net, peer, timeout, beat);
+        judge_silence(net, peer, timeout, beat);
     }
 }
 
@@ -309,8 +327,8 @@ ferry_status net_open(struct net *net, struct secret secret, int rank, int size,
                         .now = clock_now()};
     if (!net->peers || !net->known)
         return error_system("allocate memory");
-    return wire_open((struct receiver){on_arriving, on_returned, net}, net->token, roster,
-                     &net->wire);
+    return wire_open((struct receiver){on_arriving, on_returned, net, &net->lander}, net->token,
+                     roster, &net->wire);
 }
 
 void net_retire(struct net *net)

@@ -34,7 +34,8 @@ struct peer {
     const struct contact *machine; /* NULL until its beacon is known */
     uint16_t beacon;
     struct beacon_calls *calls;
-    int64_t seen_stopped_at;
+    unsigned answered; /* the addresses at which that has been reached */
+    int64_t greeted_at, seen_stopped_at;
     struct packet *early; /* by serial, behind one that is still on its way */
     struct packet_list inbox[PACKET_AWAITED_KINDS];
 };
@@ -49,6 +50,7 @@ struct net {
     int told_retirement; /* of the known peers */
     struct packet_list notices;
     struct packet_store store;
+    struct lander lander;
     int64_t now;  /* of the latest tick */
     bool is_torn; /* a packet was lost for lack of memory */
 };

@@ -348,8 +348,8 @@ static ferry_status find_trunk(struct secret token, const struct roster *roster,
         return error_system("allocate memory");
     *trunk = (struct trunk){trunks, PTHREAD_MUTEX_INITIALIZER, roster->are_posed,
                             .route = roster->route};
-    ferry_status status =
-        worker_open((struct receiver){on_arriving, on_returned, trunk}, roster, &trunk->worker);
+    ferry_status status = worker_open((struct receiver){on_arriving, on_returned, trunk, NULL},
+                                      roster, &trunk->worker);
     if (status == FERRY_OK)
         *found = trunks = trunk;
     else

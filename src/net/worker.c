@@ -13,6 +13,7 @@
 #include <string.h>
 #include <ucp/api/ucp.h>
 
+#include "base/clock.h"
 #include "bootstrap/ports.h"
 #include "net/devices.h"
 
@@ -21,7 +22,7 @@
     X(get_version) X(config_read) X(config_modify) X(config_release) X(init_version) X(cleanup) \
     X(worker_create) X(worker_destroy) X(worker_query) X(worker_release_address) \
     X(worker_set_am_recv_handler) X(worker_progress) X(worker_get_efd) X(worker_arm) \
-    X(worker_signal) X(config_print) \
+    X(worker_signal) X(config_print) X(worker_flush_nbx) X(request_check_status) \
     X(ep_create) X(ep_close_nbx) X(am_send_nbx) X(am_recv_data_nbx) X(request_free)
 /* clang-format on */
 
@@ -54,9 +55,9 @@ static const char *const defaults[][2] = {
     /* A blocking connect would outlast FERRY_LINK_TIMEOUT. */
     {"TCP_CONN_NB", "y"},
     /* Over TCP a packet is fastest in one piece, and a rendezvous saves no copy. */
-    {"TCP_TX_SEG_SIZE", "260k"},
-    {"TCP_RX_SEG_SIZE", "260k"},
-    {"RNDV_THRESH", "257k"}};
+    {"TCP_TX_SEG_SIZE", "520k"},
+    {"TCP_RX_SEG_SIZE", "520k"},
+    {"RNDV_THRESH", "513k"}};
 
 /* UCX takes over these signals as it loads, but they are the program's. */
 static void load(void)
@@ -141,6 +142,7 @@ static ucs_status_t on_message(void *own, const void *header, size_t header_byte
         return UCS_OK;
     memcpy(&envelope, header, sizeof envelope);
     struct packet *packet = worker->receiver.on_arriving(worker->receiver.owner, &envelope, bytes);
+    const struct lander *lander = worker->receiver.lander;
     ucs_status_ptr_t request = NULL;
     if (!packet && facts->recv_attr & UCP_AM_RECV_ATTR_FIELD_REPLY_EP)
         send_back(facts->reply_ep, &envelope);
@@ -155,7 +157,7 @@ static ucs_status_t on_message(void *own, const void *header, size_t header_byte
                                            .cb.recv_am = after_fetch,
                                            .user_data = packet,
                                        });
-    else if (bytes)
+    else if (bytes && !(lander && lander->land && lander->land(lander->owner, packet, data)))
         memcpy(packet->data, data, bytes);
     if (!UCS_PTR_IS_PTR(request))
         packet->complete(packet, !request);
@@ -293,11 +295,27 @@ ferry_status worker_open(struct receiver receiver, const struct roster *roster,
     return status;
 }
 
+/* Before 1.14, UCX aborts if a worker ends while its answer to a new caller is still queued. */
+static void finish_answers(struct worker *worker)
+{
+    int64_t deadline = clock_now() + SECOND;
+    for (ucs_status_ptr_t flush; clock_now() < deadline; ucp.request_free(flush)) {
+        flush = ucp.worker_flush_nbx(worker->handle, &(ucp_request_param_t){0});
+        if (!UCS_PTR_IS_PTR(flush))
+            return;
+        while (ucp.request_check_status(flush) == UCS_INPROGRESS && clock_now() < deadline)
+            if (!ucp.worker_progress(worker->handle))
+                clock_sleep(50 * MICROSECOND);
+    }
+}
+
 void worker_close(struct worker *worker)
 {
     if (worker->handle) {
         while (ucp.worker_progress(worker->handle))
             continue;
+        if (!is_at_least(14))
+            finish_answers(worker);
         ucp.worker_destroy(worker->handle);
     }
     if (worker->context)

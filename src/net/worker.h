@@ -11,12 +11,20 @@
 struct worker;
 struct worker_end;
 
+/* Is shown the data of an arriving packet. If it gives true, it has used that, and the packet is
+ * not filled. */
+struct lander {
+    bool (*land)(void *owner, const struct packet *packet, const void *data);
+    void *owner;
+};
+
 struct receiver {
     /* Gives a packet for an arriving message to fill, or NULL to drop the message. */
     struct packet *(*on_arriving)(void *owner, const struct envelope *envelope, size_t bytes);
     /* A heartbeat that its destination drops comes back. */
     void (*on_returned)(void *owner, const struct envelope *envelope);
     void *owner;
+    const struct lander *lander; /* or NULL */
 };
 
 struct error_handler {

@@ -95,6 +95,7 @@ endfunction()
 
 if(FERRY_HAS_UCX)
   api_test(machines ON host sim gpu)
+  api_test(large_across ON host sim gpu)
   across(sequences host 4 plain threads one-thread)
   across(sequences sim 2 plain/pair plain/every plain/rank plain/one-queue plain/shallow mailbox/shared
          wait/kernel wait/host-on threads/two one-thread/own graphs/direct graphs/kernel)
@@ -122,7 +123,7 @@ endif()
 
 set(slow_tests sim.mismatches sim.streams sim.ordering sim.departures sim.heap_on_gpu)
 if(FERRY_HAS_UCX)
-  list(APPEND slow_tests host.faults host.machines sim.machines.mismatches sim.machines.ordering
+  list(APPEND slow_tests host.faults host.machines sim.large_across sim.machines.mismatches sim.machines.ordering
        host.machines.mismatches sim.machines.sequences)
 endif()
 set_property(TEST ${slow_tests} APPEND PROPERTY LABELS slow)

@@ -118,10 +118,12 @@ static void lose_link_to_stopped_rank(struct rank *rank)
     CHECK_STATUS(rank_destroy(rank), FERRY_ERR_PEER);
 }
 
-/* Its child keeps its connections open, but must not pass for a rank that is stopped. */
+/* Its child keeps its connections open, but as RDMA seems to, but must not pass for a rank that is
+ * there. */
 static void die_beside_child(struct rank *rank)
 {
     check_works(rank, rank->comm);
+    sleep_seconds(0.5); /* for the first call to its beacon */
     job_barrier(rank);
     if (rank->index == 1) {
         if (fork() == 0) {
@@ -130,7 +132,7 @@ static void die_beside_child(struct rank *rank)
         }
         raise(SIGKILL);
     }
-    sum_until_failure(rank, "rank 1", FAILURE_SECONDS);
+    sum_until_failure(rank, "rank 1 (process", FAILURE_SECONDS);
     CHECK_STATUS(rank_destroy(rank), FERRY_ERR_PEER);
 }
 
@@ -345,14 +347,6 @@ static void pass_sixty_four(struct rank *rank)
         CHECK_OK(ferry_comm_destroy(comms[i]));
 }
 
-static void sequence_case(const char *name, int backends, struct job job, struct sequence sequence)
-{
-    job.body = sequence_body;
-    job.argument = &sequence;
-    job.seconds = 90;
-    job_case(name, backends, job);
-}
-
 void suite_cases(void)
 {
     const char *small = "FERRY_MAILBOX_SIZE=64K";
@@ -393,6 +387,7 @@ void suite_cases(void)
     suite_case("link/cut-while-stopped", ON_HOST, run_on_hosts, &stopping);
     stopping.body = die_beside_child;
     stopping.victims = 2;
+    stopping.environment = NULL;
     job_case("killed/beside-child", ON_HOST, stopping);
     for (int machines = 1; machines <= 2; machines++)
         job_case(fact("start/late/%d", machines), ON_HOST,

@@ -240,3 +240,11 @@ void sequence_body(struct rank *first)
 {
     sequence_run(first, first->job->argument);
 }
+
+void sequence_case(const char *name, int backends, struct job job, struct sequence sequence)
+{
+    job.body = sequence_body;
+    job.argument = &sequence;
+    job.seconds = 90;
+    job_case(name, backends, job);
+}

@@ -19,5 +19,6 @@ void sequence_run(struct rank *first, const struct sequence *sequence);
 
 /* The body of a job whose argument is a sequence. */
 void sequence_body(struct rank *first);
+void sequence_case(const char *name, int backends, struct job job, struct sequence sequence);
 
 #endif
