@@ -14,6 +14,10 @@ add_executable(nccl-cost nccl_cost.c)
 target_include_directories(nccl-cost PRIVATE ${PROJECT_SOURCE_DIR}/src)
 target_link_libraries(nccl-cost PRIVATE ferry ferry_nccl)
 
+add_executable(startup-cost startup_cost.c)
+target_include_directories(startup-cost PRIVATE ${PROJECT_SOURCE_DIR}/src)
+target_link_libraries(startup-cost PRIVATE ferry)
+
 add_library(status_cost SHARED status_cost.c)
 target_link_libraries(status_cost PRIVATE ferry_upper)
 target_include_directories(status_cost PUBLIC ../include)

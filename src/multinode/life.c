@@ -181,6 +181,13 @@ static void register_handlers(void)
     atexit(leave_while_ucx_lasts);
 }
 
+static void note_crowding(struct multinode *multi, long neighbours)
+{
+    long cores = sysconf(_SC_NPROCESSORS_ONLN);
+    multi->crowding = neighbours > cores ? (int)size_pieces((size_t)neighbours, (size_t)cores)
+                                         : multi->comm->links.is_crowded;
+}
+
 ferry_status multinode_join(ferry_comm *comm, struct bootstrap *bootstrap)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
@@ -198,6 +205,7 @@ ferry_status multinode_join(ferry_comm *comm, struct bootstrap *bootstrap)
     multi->machine = multi->roster.machine_of[comm->rank];
     pthread_mutex_init(&multi->lock, NULL);
     arrange_ranks(multi);
+    note_crowding(multi, multi->roster.are_posed ? comm->size : comm->local_size);
     choose_rails(multi, MOST_RAILS);
     multi->slots = (int)size_max(2 * (size_t)multi->rails, 4);
     /* Until all ranks know each other's addresses. */
@@ -237,7 +245,7 @@ static void read_cards(struct multinode *multi)
                                  process_equal(card->process, own->process) &&
                                  card->context == own->context;
     }
-    multi->is_crowded = comm->links.is_crowded || neighbours > sysconf(_SC_NPROCESSORS_ONLN);
+    note_crowding(multi, neighbours);
     choose_rails(multi, MOST_RAILS);
     multi->collectives = 0;
     flag_store(&multi->shared->states[comm->local_rank].begun, 0);

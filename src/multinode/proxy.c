@@ -17,16 +17,23 @@
  */
 #define STAND_BACK MILLISECOND
 
-static int64_t nap_after(int64_t idle_for)
+/* So that a crowd's waking takes no more of a core than that of a few ranks. */
+static int64_t stretch(const struct multinode *multi, int64_t duration)
 {
-    return idle_for / 32 < LONGEST_NAP ? idle_for / 32 : LONGEST_NAP;
+    int64_t longer = duration * (1 + multi->crowding / 4);
+    return longer < LONGEST_SLEEP ? longer : LONGEST_SLEEP;
+}
+
+static int64_t nap_after(const struct multinode *multi, int64_t idle_for)
+{
+    return stretch(multi, idle_for / 32 < LONGEST_NAP ? idle_for / 32 : LONGEST_NAP);
 }
 
 void proxy_rest(const struct multinode *multi, int64_t idle_for)
 {
     if (idle_for > YIELD)
-        clock_sleep(nap_after(idle_for));
-    else if (multi->is_crowded || idle_for > SPIN)
+        clock_sleep(nap_after(multi, idle_for));
+    else if (multi->crowding || idle_for > SPIN)
         sched_yield();
 }
 
@@ -74,7 +81,7 @@ static void take_turn(struct multinode *multi, int64_t *moved_at)
     int events = sleeps && multi->net.wire ? wire_arm(multi->net.wire) : -1;
     pthread_mutex_unlock(&multi->lock);
     if (events >= 0)
-        sleep_for(multi, events, watches ? nap_after(now - *moved_at) : LONGEST_SLEEP);
+        sleep_for(multi, events, watches ? nap_after(multi, now - *moved_at) : LONGEST_SLEEP);
     else if (!has_moved)
         sched_yield();
 }
@@ -83,8 +90,8 @@ static void *run(void *argument)
 {
     struct multinode *multi = argument;
     for (int64_t moved_at = clock_now(); !flag_load(&multi->must_stop);)
-        if (clock_now() - (int64_t)flag_load(&multi->driven_at) < STAND_BACK)
-            sleep_for(multi, -1, STAND_BACK);
+        if (clock_now() - (int64_t)flag_load(&multi->driven_at) < stretch(multi, STAND_BACK))
+            sleep_for(multi, -1, stretch(multi, STAND_BACK));
         else
             take_turn(multi, &moved_at);
     return NULL;
