@@ -106,10 +106,19 @@ def parse_options() -> argparse.Namespace:
         metavar="NAME=COMMAND",
         help="nvshmem-bench, built against another NVSHMEM",
     )
-    add("--tcp-mpi", type=parse_peer, metavar="NAME=COMMAND", help="an MPI that uses TCP")
+    for option, default, meaning in (
+        ("--machines", "2,4", "of the network case"),
+        ("--gbits", "0,10", "of their links, where 0 is no limit"),
+        ("--startup-ranks", "64,256", "two counts"),
+    ):
+        add(
+            option, type=rank_counts, default=default, metavar="LIST", help=f"{meaning} ({default})"
+        )
+    add("--network-runs", type=int, default=5, metavar="N", help="of each job (%(default)s)")
+    add("--network-gpu-sizes", default="1M,4M,16M,256M", metavar="LIST", help="(%(default)s)")
     add(
         "--network-sizes",
-        default="4,1K,16K,64K,256K,1M,4M,16M,64M",
+        default="4,1K,16K,64K,256K,1M,4M,16M,64M,256M",
         metavar="LIST",
         help="(%(default)s)",
     )

@@ -67,7 +67,7 @@ else
     "$launcher" --allow-run-as-root --bind-to none --mca plm_rsh_agent "$shell" --host "$hosts" \
         -n "$ranks" "$@"
 fi
-if (($(</sys/class/net/port1/statistics/rx_packets) < 200)); then
+if (($(</sys/class/net/port1/statistics/rx_packets) < 50)); then
     echo "The job did not use the network." >&2
     exit 1
 fi

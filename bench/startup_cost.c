@@ -24,7 +24,8 @@ static int run_rank(int gates[2][2], int reports)
     int sum = 1;
     close(gates[0][1]);
     close(gates[1][1]);
-    char is_good = read(gates[0][0], &sum, 1) == 0 && ferry_comm_init(&options, &comm) == FERRY_OK &&
+    char is_good = read(gates[0][0], &sum, 1) == 0 &&
+                   ferry_comm_init(&options, &comm) == FERRY_OK &&
                    ferry_allreduce(&sum, &sum, 1, FERRY_INT32, FERRY_SUM, comm, NULL) == FERRY_OK &&
                    sum == ferry_comm_size(comm);
     if (!is_good)
@@ -37,7 +38,8 @@ int main(int argc, char **argv)
 {
     int gates[2][2], reports[2];
     long ranks = argc >= 3 ? strtol(argv[1], NULL, 10) : 0;
-    if (ranks < 1 || ranks > FERRY_MAX_JOB_RANKS || pipe(gates[0]) || pipe(gates[1]) || pipe(reports)) {
+    if (ranks < 1 || ranks > FERRY_MAX_JOB_RANKS || pipe(gates[0]) || pipe(gates[1]) ||
+        pipe(reports)) {
         fputs("Usage: startup-cost RANKS MACHINES\n", stderr);
         return 2;
     }
@@ -60,8 +62,9 @@ int main(int argc, char **argv)
     while (wait(NULL) > 0)
         continue;
     if (good == ranks)
-        printf("{\"library\": \"Ferry %s\", \"gpu\": \"\", \"results\": [{\"bytes\": 0, \"time_us\": "
-               "%.0f}]}\n",
-               ferry_version(), microseconds);
+        printf(
+            "{\"library\": \"Ferry %s\", \"gpu\": \"\", \"results\": [{\"bytes\": 0, \"time_us\": "
+            "%.0f}]}\n",
+            ferry_version(), microseconds);
     return good != ranks;
 }

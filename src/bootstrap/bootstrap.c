@@ -58,7 +58,8 @@ void bootstrap_refuse(int socket, ferry_status status)
 ferry_status bootstrap_poll(struct bootstrap *bootstrap, struct pollfd *sockets, int count)
 {
     const struct rendezvous *rendezvous = &bootstrap->rendezvous;
-    bool spans = rendezvous->lines || (bootstrap->is_hub && rendezvous->placement.spread == SPREAD_MACHINES);
+    bool spans =
+        rendezvous->lines || (bootstrap->is_hub && rendezvous->placement.spread == SPREAD_MACHINES);
     int ready = poll(sockets, (nfds_t)count, spans ? POLL_MS_BETWEEN_MACHINES : POLL_MS);
     if (ready < 0 && errno != EINTR)
         return error_system("wait for the other ranks");

@@ -76,15 +76,17 @@ class Messages(Comparing):
 
 
 class Network(Comparing):
-    def test_it_is_left_out_only_without_ucx(self) -> None:
-        done = self.compare("network", "--host-ranks", "2", "--network-sizes", "64")
+    def test_it_is_left_out_only_without_ucx_or_namespaces(self) -> None:
+        small = "--machines 2 --gbits 0 --network-runs 1 --network-sizes 64 --startup-ranks 2,4"
+        done = self.compare("network", *small.split())
         self.assertEqual(done.returncode, 0, done.stdout + done.stderr)
+        if "namespaces cannot be made" in done.stdout:
+            self.skipTest("network namespaces cannot be made here")
         if b"libucp.so" not in (Path(FERRY).parents[1] / "src" / "libferry.so").read_bytes():
             self.assertRegex(done.stdout, "The network case was left out: .* needs UCX")
-        elif len(os.sched_getaffinity(0)) > 1:
-            self.assertRegex(done.stdout, r"\| 2 \| 64 B \| [\d.,]+ \|.* no peer \|")
         else:
-            self.assertIn("2 ranks were left out", done.stdout)
+            self.assertRegex(done.stdout, r"\| 2 \| unshaped \| 64 B( \| [\d.,]+)+ \|")
+            self.assertRegex(done.stdout, r"Outcome \|\n.*\n(\| [\d.,]+ ){3}\|")
 
 
 class Compare(Comparing):
