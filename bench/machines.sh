@@ -39,6 +39,7 @@ COMMANDS
         tc qdisc add dev "port$host" "${limit[@]}"
     fi
     echo "10.77.0.$host node$host" >>/run/hosts
+    echo "node$host slots=$((ranks / machines))" >>/run/hostfile
     hosts+=${hosts:+,}node$host:$((ranks / machines))
 done
 mount --bind /run/hosts /etc/hosts
@@ -64,8 +65,8 @@ if [[ $launcher == ferry ]]; then
 elif [[ $("$launcher" --version) == *HYDRA* ]]; then
     UCX_TLS=^sm "$launcher" -launcher rsh -launcher-exec "$shell" -hosts "$hosts" -n "$ranks" "$@"
 else
-    "$launcher" --allow-run-as-root --bind-to none --mca plm_rsh_agent "$shell" --host "$hosts" \
-        -n "$ranks" "$@"
+    "$launcher" --allow-run-as-root --bind-to none --mca plm_rsh_agent "$shell" \
+        --hostfile /run/hostfile -n "$ranks" "$@"
 fi
 if (($(</sys/class/net/port1/statistics/rx_packets) < 50)); then
     echo "The job did not use the network." >&2

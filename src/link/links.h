@@ -4,6 +4,7 @@
 #define FERRY_LINK_LINKS_H
 
 #include <sched.h>
+#include <string.h>
 
 #include "base/process.h"
 #include "link/arena.h"
@@ -38,6 +39,11 @@ struct profile {
     struct secret inbox;
     cpu_set_t cpus;
 };
+
+static inline bool profiles_share_gpu(const struct profile *a, const struct profile *b)
+{
+    return a->has_gpu && b->has_gpu && memcmp(&a->gpu, &b->gpu, sizeof a->gpu) == 0;
+}
 
 /* The start of the pinned flags. The sync flags, the channels' ends and the slots for eager
  * messages follow it. */

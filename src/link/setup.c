@@ -62,11 +62,6 @@ static ferry_status exchange_profiles(struct links *links, struct bootstrap *boo
     return bootstrap_exchange(bootstrap, &own, links->profiles, sizeof own);
 }
 
-static bool share_gpu(const struct profile *a, const struct profile *b)
-{
-    return a->has_gpu && b->has_gpu && memcmp(&a->gpu, &b->gpu, sizeof a->gpu) == 0;
-}
-
 static struct terms read_profiles(struct links *links)
 {
     struct terms terms = {SETTING_PATH_AUTO, 0, true};
@@ -78,8 +73,9 @@ static struct terms read_profiles(struct links *links)
         const struct profile *profile = &links->profiles[rank];
         bool same_process = process_equal(profile->process, own->process);
         links->same_process |= same_process ? rank_bit(rank) : 0;
-        links->same_gpu |= share_gpu(profile, own) ? rank_bit(rank) : 0;
-        if (same_process && share_gpu(profile, own) && profile->context_id == own->context_id)
+        links->same_gpu |= profiles_share_gpu(profile, own) ? rank_bit(rank) : 0;
+        if (same_process && profiles_share_gpu(profile, own) &&
+            profile->context_id == own->context_id)
             links->same_context |= rank_bit(rank);
         CPU_OR(&cpus, &cpus, &profile->cpus);
 
@@ -87,7 +83,7 @@ static struct terms read_profiles(struct links *links)
             terms.path = profile->path_setting;
         links->mailbox_bytes = size_min(links->mailbox_bytes, profile->mailbox_bytes);
         terms.with_gpu |= profile->has_gpu ? rank_bit(rank) : 0;
-        terms.can_share_buffers &= share_gpu(profile, own);
+        terms.can_share_buffers &= profiles_share_gpu(profile, own);
         for (const struct profile *other = links->profiles; other < profile; other++)
             if (process_equal(other->process, profile->process))
                 terms.can_share_buffers &= other->context_id == profile->context_id;
@@ -117,7 +113,7 @@ static bool can_spin(const struct links *links, bool may_be_slow)
         if (!rank->has_gpu || rank->is_checked || (rank->is_time_sliced && !may_be_slow))
             return false;
         for (const struct profile *other = links->profiles; other < rank; other++)
-            if (share_gpu(rank, other) &&
+            if (profiles_share_gpu(rank, other) &&
                 (process_equal(rank->process, other->process) ||
                  !(may_be_slow || (rank->is_under_mps && other->is_under_mps))))
                 return false;

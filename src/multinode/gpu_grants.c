@@ -4,6 +4,7 @@
 #define LEAST_BYTES (256 * KIB)
 
 enum {
+    LEAST_ROUNDS_IN_TURNS = 8,
     PHASE_BITS = 28
 };
 
@@ -12,8 +13,9 @@ enum reducer gpu_grants_choose(const struct multinode *multi, const struct job *
     const struct operation_traits *traits = &operation_traits[job->header.signature.operation];
     const ferry_comm *comm = multi->comm;
     size_t bytes = job->block_bytes * (size_t)(traits->splits_send ? comm->size : 1);
-    if (!traits->reduces || bytes < LEAST_BYTES || comm->local_size == 1 ||
-        comm->links.path == PATH_CPU)
+    /* Ranks that take turns on a GPU pay for each barrier with a turn. */
+    size_t least = multi->takes_turns ? LEAST_ROUNDS_IN_TURNS * multi->slot_bytes : LEAST_BYTES;
+    if (!traits->reduces || bytes < least || comm->local_size == 1 || comm->links.path == PATH_CPU)
         return REDUCER_CPU;
     return job->is_queued ? REDUCER_GPUS : REDUCER_UNKNOWN;
 }

@@ -188,6 +188,16 @@ static void note_crowding(struct multinode *multi, long neighbours)
                                          : multi->comm->links.is_crowded;
 }
 
+static bool any_take_turns(const struct links *links)
+{
+    for (const struct profile *rank = links->profiles; rank < links->profiles + links->local_size;
+         rank++)
+        for (const struct profile *other = links->profiles; other < rank; other++)
+            if (profiles_share_gpu(rank, other) && !rank->is_under_mps)
+                return true;
+    return false;
+}
+
 ferry_status multinode_join(ferry_comm *comm, struct bootstrap *bootstrap)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
@@ -205,6 +215,7 @@ ferry_status multinode_join(ferry_comm *comm, struct bootstrap *bootstrap)
     multi->machine = multi->roster.machine_of[comm->rank];
     pthread_mutex_init(&multi->lock, NULL);
     arrange_ranks(multi);
+    multi->takes_turns = any_take_turns(&comm->links);
     note_crowding(multi, multi->roster.are_posed ? comm->size : comm->local_size);
     choose_rails(multi, MOST_RAILS);
     multi->slots = (int)size_max(2 * (size_t)multi->rails, 4);

@@ -170,6 +170,7 @@ struct multinode {
     int machine, most_here;
     int rails, slots;
     bool shares_context;
+    bool takes_turns;                    /* two ranks of this machine do, on one GPU */
     _Atomic int crowding;                /* ranks for each core, or 0 if each has its own */
     uint16_t order[FERRY_MAX_JOB_RANKS]; /* the ranks, by home, machine and rank */
     uint16_t first[FERRY_MAX_JOB_RANKS], counts[FERRY_MAX_JOB_RANKS]; /* of each machine, in that */

@@ -17,7 +17,7 @@ static void reduce_at_random(struct rank *rank)
         do
             trial.call = call_random(&random, rank->size, 0);
         while (trial.call.operation != reductions[round % 3]);
-        size_t bytes = MIB + random_below(&random, round || is_crowd ? 256 * KIB : 4 * MIB);
+        size_t bytes = MIB + random_below(&random, 256 * KIB) + (round || is_crowd ? 0 : 3 * MIB);
         trial.call.count = bytes / ferry_type_size(trial.call.type) /
                            (size_t)(trial.call.operation == REDUCE_SCATTER ? rank->size : 1);
         /* The first level divides these by the number of all ranks. */
@@ -90,17 +90,21 @@ static void lose_neighbour_of_blocking_rank(struct rank *rank)
 
 void suite_cases(void)
 {
+    /* Ranks that share a GPU use it only for calls of many slots. */
+    static const char small[] = "FERRY_MAILBOX_SIZE=1M";
     static const struct {
         const char *name;
         int backends, kinds;
         struct job job;
     } layouts[] = {
         {"shared", ON_DEVICES, KINDS_DEVICE, {.ranks = 4, .machines = 2}},
-        {"every-memory", ON_DEVICES, KINDS_ALL, {.ranks = 5, .machines = 2}},
+        {"every-memory", ON_DEVICES, KINDS_ALL, {.ranks = 5, .machines = 2, .environment = small}},
         {"through-host",
          ON_DEVICES,
          KINDS_COMMON,
-         {.ranks = 4, .machines = 2, .environment = "FERRY_PATH=host-mailbox"}},
+         {.ranks = 4,
+          .machines = 2,
+          .environment = "FERRY_PATH=host-mailbox FERRY_MAILBOX_SIZE=1M"}},
         {"followers", ON_SIM, KINDS_COMMON, {.ranks = 11, .machines = 2, .gpus = 6}},
         {"one-rail",
          ON_SIM,
@@ -119,7 +123,7 @@ void suite_cases(void)
         job.seconds = 90;
         job_case(fact("%s", layouts[i].name), layouts[i].backends, job);
     }
-    struct job job = {replay_reduction, .ranks = 4, .machines = 2, .gpus = 2};
+    struct job job = {replay_reduction, .ranks = 4, .machines = 2, .gpus = 2, .environment = small};
     job_case("graph", ON_DEVICES, job);
     job.body = count_host_traffic;
     job_case("traffic", ON_SIM, job);
