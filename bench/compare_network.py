@@ -107,7 +107,15 @@ def on_gpus(comparison: Comparison) -> None:
     program += ["--sizes", options.network_gpu_sizes]
     rows = []
     for gbits in options.gbits:
-        start = on_machines(2, gbits, 4)
+        start = [
+            options.ferry,
+            "run",
+            "-n",
+            "1",
+            "--mps",
+            "--no-preload",
+            *on_machines(2, gbits, 4),
+        ]
         commands: dict[str, Sequence[str]] = {
             FRONT_END: [*start, options.ferry, "exec", *program],
             "NCCL": [*start, "env", f"BENCH_NCCL_LIBRARY={options.nccl}", *program],
@@ -118,7 +126,9 @@ def on_gpus(comparison: Comparison) -> None:
             figures = [figure(own), figure(other), *judge(comparison, own, other, 1)]
             rows.append([link_name(gbits), size_name(size), *figures])
     heading = ["Link", "Size", FERRY, "NCCL", "Speed-up", "Target", "Outcome"]
-    comparison.show("All-reduce on GPU memory over TCP, 2 machines of 2 ranks (µs)", heading, rows)
+    comparison.show(
+        "All-reduce on GPU memory over TCP, 2 machines of 2 ranks, MPS (µs)", heading, rows
+    )
 
 
 def at_start(comparison: Comparison) -> None:

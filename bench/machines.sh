@@ -49,8 +49,10 @@ done
 
 start_ranks() {
     local rank started=() process
+    unset FERRY_MACHINES
     truncate -s 1M /run/team
     export FERRY_ROOT=node1 FERRY_JOB=bench FERRY_SIZE=$ranks BENCH_TEAM_ADDRESS=/run/team
+    export NCCL_SOCKET_IFNAME=eth0 # nccl-bench would take loopback
     for ((rank = 0; rank < ranks; rank++)); do
         FERRY_RANK=$rank "$shell" "node$((1 + rank * machines / ranks))" exec "${@@Q}" &
         started+=($!)

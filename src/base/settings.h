@@ -30,6 +30,12 @@ enum setting_cpu {
     SETTING_CPU_BASELINE
 };
 
+enum setting_gpu_direct {
+    SETTING_GPU_DIRECT_AUTO,
+    SETTING_GPU_DIRECT_ON,
+    SETTING_GPU_DIRECT_OFF
+};
+
 enum setting_log {
     SETTING_LOG_QUIET,
     SETTING_LOG_NOTICE,
@@ -77,6 +83,10 @@ enum setting_log {
       "that does not tell")                                                                        \
     X(ports, "FERRY_PORTS", TEXT, "", "",                                                          \
       "The TCP ports on which Ferry and UCX may listen, such as 20000-20999, for a firewall")      \
+    X(gpu_direct, "FERRY_GPUDIRECT", CHOICE, "auto", "auto|on|off",                                \
+      "Whether UCX reads large sends from GPU memory: over RDMA with NVIDIA's peer-memory "        \
+      "module, "                                                                                   \
+      "wherever UCX reports that it can, or never")                                                \
     X(mpi_direct_bytes, "FERRY_MPI_DIRECT_SIZE", BYTES, "256K", "16K",                             \
       "From this size on, MPI messages between GPUs of one machine do not visit the host")         \
     X(mpi_order, "FERRY_MPI_ORDER", CHOICE, "default-stream", "default-stream|none",               \

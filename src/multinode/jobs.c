@@ -79,7 +79,8 @@ struct job *job_for_messages(struct multinode *multi, struct request *const *req
             (struct remote_message){.header = header_of(requests[i]),
                                     .peer = requests[i]->peer,
                                     .sends = requests[i]->signature.operation == OPERATION_SEND,
-                                    .bytes = requests[i]->send.bytes + requests[i]->recv.bytes};
+                                    .bytes = requests[i]->send.bytes + requests[i]->recv.bytes,
+                                    .is_direct = gpu_direct_suits(multi, requests[i])};
     return job;
 }
 

@@ -34,6 +34,14 @@ char *layout_output(const struct multinode *multi, uint64_t round)
            round % (uint64_t)multi->slots * (size_t)multi->most_here * multi->slot_bytes;
 }
 
+struct place layout_piece(const struct multinode *multi, bool is_direct, uint64_t count)
+{
+    if (!is_direct)
+        return place_on_host(layout_input(multi, multi->comm->local_rank, count));
+    return (struct place){multi->device_slots + count % (uint64_t)multi->slots * multi->slot_bytes,
+                          SPACE_DEVICE};
+}
+
 char *layout_block_in(const struct multinode *multi, const struct job *job, uint64_t round,
                       int from, int to)
 {

@@ -228,7 +228,8 @@ ferry_status multinode_join(ferry_comm *comm, struct bootstrap *bootstrap)
     if (!has_memory)
         return error_system("allocate memory");
     rounds_clear(multi);
-    TRY(net_open(&multi->net, comm->secret, comm->rank, comm->size, &multi->roster));
+    TRY(net_open(&multi->net, comm->secret, comm->rank, comm->size, &multi->roster,
+                 comm_gpu(comm)));
     multi->net.lander = (struct lander){rounds_land, multi};
     TRY(trade_addresses(multi, bootstrap, &mailbox_bytes));
     TRY(share_slots(multi, bootstrap, mailbox_bytes));
@@ -334,8 +335,8 @@ ferry_status multinode_finish_joining(ferry_comm *comm)
     read_cards(multi);
     show_addresses(multi, comm->journal);
     struct gpu_visit visit = gpu_enter(gpu);
-    if (gpu)
-        multinode_find_obstacle(comm);
+    if (gpu && !multinode_find_obstacle(comm))
+        gpu_direct_open(multi);
     gpu_leave(gpu, visit);
     return FERRY_OK;
 }
@@ -367,10 +368,12 @@ void multinode_dismantle(ferry_comm *comm)
     const struct gpu *alive = gpu_is_alive(comm_gpu(comm)) ? comm_gpu(comm) : NULL;
     struct gpu_visit visit = gpu_enter(alive);
     segment_unpin(multi->segment, WINDOW_SLOTS, &comm->links.runner.windows[WINDOW_SLOTS]);
-    gpu_leave(alive, visit);
     wait_withdraw(&multi->wait);
     rounds_clear(multi);
     net_close(&multi->net);
+    if (alive && multi->device_slots)
+        cu.free(multi->device_slots);
+    gpu_leave(alive, visit);
     while (multi->jobs)
         job_discard(multi, multi->jobs);
     for (int slot = 0; slot < multi->slots; slot++) {

@@ -100,9 +100,11 @@ static void move_pieces(struct multinode *multi)
          step(multi, at)) {
         const struct remote_message *remote = &job->remotes[at->remote];
         net_send(&multi->net, remote->peer, tag_of(PACKET_PIECE, remote->number, at->piece),
-                 &remote->header, layout_input(multi, multi->comm->local_rank, at->count),
+                 &remote->header,
+                 (const void *)layout_piece(multi, remote->is_direct, at->count).address,
                  span_chunk((struct span){0, remote->bytes}, at->piece, job->cell_bytes).bytes,
                  pending_of(multi, at));
+        gpu_direct_note_transport(multi, remote->peer);
     }
     for (struct cursor *at = &progress->settled; at->remote < job->end; step(multi, at)) {
         const struct remote_message *remote = &job->remotes[at->remote];

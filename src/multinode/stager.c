@@ -158,9 +158,11 @@ static bool add_piece(struct stager *stager, struct steps *steps)
     bool sends = request->signature.operation == OPERATION_SEND;
     const struct buffer *buffer = sends ? &request->send : &request->recv;
     struct span chunk = span_chunk((struct span){0, buffer->bytes}, at->piece, multi->slot_bytes);
-    struct place slot = place_on_host(layout_input(multi, multi->comm->local_rank, at->count));
     if (!sends && !stager->is_second_part)
         return true;
+    /* The job lasts until its last send has been queued. */
+    struct place slot =
+        layout_piece(multi, sends && stager->job->remotes[at->remote].is_direct, at->count);
     if (sends && at->count >= (uint64_t)multi->slots)
         stager_await_grant(stager, at->count + 1 - (uint64_t)multi->slots, steps);
     if (sends) {

@@ -70,6 +70,7 @@ struct remote_message {
     int peer;
     bool sends;
     size_t bytes;
+    bool is_direct; /* its pieces go through the slots in GPU memory */
     uint64_t number;
     uint64_t receipt; /* the number of the one that it sends or waits for, or 0 */
 };
@@ -81,11 +82,18 @@ enum job_part {
     JOB_CLOSING
 };
 
+enum transport {
+    TRANSPORT_UNKNOWN,
+    TRANSPORT_RDMA,
+    TRANSPORT_OTHER
+};
+
 /* With one rank on another machine. */
 struct traffic {
     uint64_t begun[2]; /* messages from it, and to it */
     uint64_t needed;   /* the latest send whose receipt a job has had to wait for */
     uint64_t owed;     /* a small send whose receipt has not been taken, or 0 */
+    _Atomic enum transport transport;
 };
 
 /* What combines the ranks of a machine. */
@@ -182,6 +190,8 @@ struct multinode {
     struct machine_state *shared;
     struct span *blocks;
     char *inputs, *outputs;
+    cu_address device_slots;
+    bool has_registered; /* those */
 
     uint64_t collectives_called; /* by the program's thread */
 
@@ -248,6 +258,8 @@ static inline struct tag answer_tag(uint64_t ticket)
 size_t layout_cell_bytes(const struct multinode *multi, const struct signature *signature);
 char *layout_input(const struct multinode *multi, int local_rank, uint64_t round);
 char *layout_output(const struct multinode *multi, uint64_t round);
+/* Of a message's piece, which is the `count`th of its job. */
+struct place layout_piece(const struct multinode *multi, bool is_direct, uint64_t count);
 /* In a call that does not reduce. `to` is TO_ALL if the input has one block. */
 char *layout_block_in(const struct multinode *multi, const struct job *job, uint64_t round,
                       int from, int to);
@@ -323,6 +335,11 @@ bool gpu_grants_decide(struct multinode *multi);
 uint64_t gpu_grants_pass_on(struct multinode *multi, uint64_t reported);
 bool gpu_grants_have_reduced(const struct multinode *multi, uint64_t round);
 bool gpu_grants_give(struct multinode *multi);
+
+/* gpu_direct.c. Only the last needs the lock. The first needs the context current. */
+void gpu_direct_open(struct multinode *multi);
+bool gpu_direct_suits(const struct multinode *multi, const struct request *request);
+void gpu_direct_note_transport(struct multinode *multi, int rank);
 
 /* mismatch.c: the words for calls that do not match. */
 void mismatch_on_machine(struct multinode *multi, const struct call_header *a,

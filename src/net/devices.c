@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
+#include <unistd.h>
 
 #include "base/log.h"
 #include "bootstrap/name_filter.h"
@@ -88,6 +89,12 @@ static ferry_status report_no_route(void)
         "none of this machine's interfaces, which are %s, reaches one of the machine at "
         "which the ranks meet, as far as " INTERFACE_VARIABLE " allows them on both.",
         own.chars);
+}
+
+bool devices_reach_gpus(void)
+{
+    return access("/sys/module/nvidia_peermem", F_OK) == 0 ||
+           access("/sys/kernel/mm/memory_peers/nv_mem", F_OK) == 0;
 }
 
 ferry_status devices_list(const struct roster *roster, struct text *list)

@@ -8,4 +8,7 @@
 /* In the form of UCX_NET_DEVICES. Fails if there are none. */
 ferry_status devices_list(const struct roster *roster, struct text *list);
 
+/* Whether the kernel lets adapters reach GPU memory. */
+bool devices_reach_gpus(void);
+
 #endif

@@ -316,7 +316,7 @@ void net_tick(struct net *net, int64_t now)
 /* ---- Opening and closing ---- */
 
 ferry_status net_open(struct net *net, struct secret secret, int rank, int size,
-                      const struct roster *roster)
+                      const struct roster *roster, bool has_gpu)
 {
     *net = (struct net){.rank = rank,
                         .size = size,
@@ -327,8 +327,8 @@ ferry_status net_open(struct net *net, struct secret secret, int rank, int size,
                         .now = clock_now()};
     if (!net->peers || !net->known)
         return error_system("allocate memory");
-    return wire_open((struct receiver){on_arriving, on_returned, net, &net->lander}, net->token,
-                     roster, &net->wire);
+    return wire_open((struct receiver){on_arriving, on_returned, net, &net->lander, has_gpu},
+                     net->token, roster, &net->wire);
 }
 
 void net_retire(struct net *net)

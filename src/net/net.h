@@ -57,7 +57,7 @@ struct net {
 
 /* `net` starts zeroed, and needs net_close whatever this returns. */
 ferry_status net_open(struct net *net, struct secret secret, int rank, int size,
-                      const struct roster *roster);
+                      const struct roster *roster, bool has_gpu);
 /* Tells the peers that this rank leaves, and waits up to `patience` until they have heard. After
  * that nothing is sent or arrives. */
 void net_leave(struct net *net, int64_t patience);

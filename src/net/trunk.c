@@ -221,7 +221,8 @@ void tap_send(struct tap *tap, struct tap_end *end, struct packet *packet, const
     if (connection->has_failed)
         on_sent(packet_of(copy), false);
     else
-        worker_send(connection->end, packet_of(copy), packet_of(copy)->data, bytes);
+        worker_send(tap->trunk->worker, connection->end, packet_of(copy), packet_of(copy)->data,
+                    bytes);
     pthread_mutex_unlock(&tap->trunk->lock);
     packet->complete(packet, true);
 }
@@ -348,8 +349,8 @@ static ferry_status find_trunk(struct secret token, const struct roster *roster,
         return error_system("allocate memory");
     *trunk = (struct trunk){trunks, PTHREAD_MUTEX_INITIALIZER, roster->are_posed,
                             .route = roster->route};
-    ferry_status status = worker_open((struct receiver){on_arriving, on_returned, trunk, NULL},
-                                      roster, &trunk->worker);
+    ferry_status status = worker_open(
+        (struct receiver){on_arriving, on_returned, trunk, NULL, false}, roster, &trunk->worker);
     if (status == FERRY_OK)
         *found = trunks = trunk;
     else

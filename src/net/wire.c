@@ -67,6 +67,21 @@ const void *wire_address(const struct wire *wire, size_t *bytes)
     return wire->tap ? tap_address(wire->tap, bytes) : worker_address(wire->worker, bytes);
 }
 
+bool wire_takes_gpu_memory(const struct wire *wire)
+{
+    return wire->worker && worker_takes_gpu_memory(wire->worker);
+}
+
+bool wire_register(struct wire *wire, void *address, size_t bytes)
+{
+    return worker_register(wire->worker, address, bytes);
+}
+
+bool wire_is_rdma(struct wire_end *end)
+{
+    return worker_is_rdma((struct worker_end *)end);
+}
+
 struct wire_end *wire_connect(struct wire *wire, const void *address,
                               struct error_handler *on_error)
 {
@@ -89,7 +104,7 @@ void wire_send(struct wire *wire, struct wire_end *end, struct packet *packet, c
     if (wire->tap)
         tap_send(wire->tap, (struct tap_end *)end, packet, data, bytes);
     else
-        worker_send((struct worker_end *)end, packet, data, bytes);
+        worker_send(wire->worker, (struct worker_end *)end, packet, data, bytes);
 }
 
 bool wire_progress(struct wire *wire)

@@ -18,6 +18,11 @@ bool wire_outlasts_ferry(void);
 
 const void *wire_address(const struct wire *wire, size_t *bytes);
 
+/* A tap never does, since its data is copied. The other two need one that does. */
+bool wire_takes_gpu_memory(const struct wire *wire);
+bool wire_register(struct wire *wire, void *address, size_t bytes);
+bool wire_is_rdma(struct wire_end *end);
+
 struct wire_end *wire_connect(struct wire *wire, const void *address,
                               struct error_handler *on_error);
 void wire_disconnect(struct wire *wire, struct wire_end *end);

@@ -14,6 +14,7 @@
 #include <ucp/api/ucp.h>
 
 #include "base/clock.h"
+#include "base/settings.h"
 #include "bootstrap/ports.h"
 #include "net/devices.h"
 
@@ -23,6 +24,7 @@
     X(worker_create) X(worker_destroy) X(worker_query) X(worker_release_address) \
     X(worker_set_am_recv_handler) X(worker_progress) X(worker_get_efd) X(worker_arm) \
     X(worker_signal) X(config_print) X(worker_flush_nbx) X(request_check_status) \
+    X(context_query) X(mem_map) X(mem_unmap) X(ep_print_info) \
     X(ep_create) X(ep_close_nbx) X(am_send_nbx) X(am_recv_data_nbx) X(request_free)
 /* clang-format on */
 
@@ -46,18 +48,21 @@ struct worker {
     struct secret *address; /* UCX's own follows */
     size_t address_bytes;
     int events;
+    bool wants_gpu;
+    struct {
+        ucp_mem_h handle;
+        uintptr_t start;
+        size_t bytes;
+    } on_gpu;
 };
 
 /* A user's own variable wins over each of these. */
-static const char *const defaults[][2] = {
-    {"TLS", "^sm,self,cuda,rocm"},
-    {"WARN_INVALID_CONFIG", "n"},
-    /* A blocking connect would outlast FERRY_LINK_TIMEOUT. */
-    {"TCP_CONN_NB", "y"},
-    /* Over TCP a packet is fastest in one piece, and a rendezvous saves no copy. */
-    {"TCP_TX_SEG_SIZE", "520k"},
-    {"TCP_RX_SEG_SIZE", "520k"},
-    {"RNDV_THRESH", "513k"}};
+static const char *const defaults[][2] = {{"WARN_INVALID_CONFIG", "n"},
+                                          /* A blocking connect would outlast FERRY_LINK_TIMEOUT. */
+                                          {"TCP_CONN_NB", "y"},
+                                          /* Over TCP a packet is fastest in one piece. */
+                                          {"TCP_TX_SEG_SIZE", "520k"},
+                                          {"TCP_RX_SEG_SIZE", "520k"}};
 
 /* UCX takes over these signals as it loads, but they are the program's. */
 static void load(void)
@@ -193,12 +198,16 @@ static bool has_named_devices(const ucp_config_t *config)
     return has_named;
 }
 
-static ferry_status configure(ucp_config_t *config, const struct roster *roster, uint16_t port)
+static ferry_status configure(ucp_config_t *config, const struct roster *roster, uint16_t port,
+                              bool wants_gpu)
 {
     struct text devices = {0};
     char digits[sizeof "65535"];
     for (size_t i = 0; i < sizeof defaults / sizeof *defaults; i++)
         set_default(config, defaults[i][0], defaults[i][1]);
+    set_default(config, "TLS", wants_gpu ? "^sm,self,cuda_ipc,rocm" : "^sm,self,cuda,rocm");
+    /* Over TCP a rendezvous saves no copy. */
+    set_default(config, "RNDV_THRESH", "513k");
     snprintf(digits, sizeof digits, "%d", port);
     if (port)
         set_default(config, "TCP_PORT_RANGE", digits);
@@ -220,7 +229,7 @@ static ferry_status open_context(struct worker *worker, const struct roster *ros
     ucp_params_t wishes = {.field_mask = UCP_PARAM_FIELD_FEATURES,
                            .features = UCP_FEATURE_AM | UCP_FEATURE_WAKEUP};
     TRY(check(ucp.config_read(NULL, NULL, &config), "read its settings"));
-    ferry_status status = configure(config, roster, port);
+    ferry_status status = configure(config, roster, port, worker->wants_gpu);
     if (status == FERRY_OK)
         status = check(ucp.init_version(ucp.major, ucp.minor, &wishes, config, &worker->context),
                        "start");
@@ -287,6 +296,10 @@ ferry_status worker_open(struct receiver receiver, const struct roster *roster,
     if (!worker)
         return error_system("allocate memory");
     worker->receiver = receiver;
+    worker->wants_gpu =
+        receiver.has_gpu &&
+        (settings()->gpu_direct == SETTING_GPU_DIRECT_ON ||
+         (settings()->gpu_direct == SETTING_GPU_DIRECT_AUTO && devices_reach_gpus()));
     ferry_status status = ports_take(open_on_port, &(struct opening){worker, roster});
     if (status == FERRY_OK)
         *opened = worker;
@@ -318,6 +331,8 @@ void worker_close(struct worker *worker)
             finish_answers(worker);
         ucp.worker_destroy(worker->handle);
     }
+    if (worker->on_gpu.handle)
+        ucp.mem_unmap(worker->context, worker->on_gpu.handle);
     if (worker->context)
         ucp.cleanup(worker->context);
     free(worker->address);
@@ -356,6 +371,45 @@ const void *worker_address(const struct worker *worker, size_t *bytes)
     return worker->address;
 }
 
+bool worker_takes_gpu_memory(const struct worker *worker)
+{
+    ucp_context_attr_t facts = {.field_mask = UCP_ATTR_FIELD_MEMORY_TYPES};
+    return worker->wants_gpu && ucp.context_query(worker->context, &facts) == UCS_OK &&
+           facts.memory_types >> UCS_MEMORY_TYPE_CUDA & 1;
+}
+
+bool worker_register(struct worker *worker, void *address, size_t bytes)
+{
+    ucp_mem_map_params_t wishes = {.field_mask = UCP_MEM_MAP_PARAM_FIELD_ADDRESS |
+                                                 UCP_MEM_MAP_PARAM_FIELD_LENGTH |
+                                                 UCP_MEM_MAP_PARAM_FIELD_MEMORY_TYPE,
+                                   .address = address,
+                                   .length = bytes,
+                                   .memory_type = UCS_MEMORY_TYPE_CUDA};
+    ucp_mem_h handle = NULL;
+    if (ucp.mem_map(worker->context, &wishes, &handle) != UCS_OK)
+        return false;
+    worker->on_gpu.handle = handle;
+    worker->on_gpu.start = (uintptr_t)address;
+    worker->on_gpu.bytes = bytes;
+    return true;
+}
+
+/* Only newer releases have a query for an end's transports. */
+bool worker_is_rdma(struct worker_end *end)
+{
+    char *text = NULL;
+    size_t length = 0;
+    FILE *stream = open_memstream(&text, &length);
+    if (stream) {
+        ucp.ep_print_info((ucp_ep_h)end, stream);
+        fclose(stream);
+    }
+    bool is_rdma = text && (strstr(text, ":rc_") || strstr(text, ":dc_"));
+    free(text);
+    return is_rdma;
+}
+
 static void on_failure(void *argument, ucp_ep_h end, ucs_status_t status)
 {
     (void)end, (void)status;
@@ -387,7 +441,8 @@ void worker_disconnect(struct worker_end *end)
         ucp.request_free(request);
 }
 
-void worker_send(struct worker_end *end, struct packet *packet, const void *data, size_t bytes)
+void worker_send(const struct worker *worker, struct worker_end *end, struct packet *packet,
+                 const void *data, size_t bytes)
 {
     ucp_request_param_t wishes = {.op_attr_mask = UCP_OP_ATTR_FIELD_CALLBACK |
                                                   UCP_OP_ATTR_FIELD_USER_DATA |
@@ -397,6 +452,16 @@ void worker_send(struct worker_end *end, struct packet *packet, const void *data
     if (packet->envelope.tag.kind == PACKET_HEARTBEAT) {
         wishes.op_attr_mask |= UCP_OP_ATTR_FIELD_FLAGS;
         wishes.flags = UCP_AM_SEND_FLAG_REPLY;
+    }
+    /* In a rendezvous the receiver's adapter reads it, so this side makes no copy. */
+    if ((uintptr_t)data - worker->on_gpu.start < worker->on_gpu.bytes) {
+        wishes.op_attr_mask |= UCP_OP_ATTR_FIELD_FLAGS;
+        wishes.flags = UCP_AM_SEND_FLAG_RNDV;
+        wishes.memory_type = UCS_MEMORY_TYPE_CUDA;
+#if UCP_API_VERSION >= UCP_VERSION(1, 13)
+        wishes.op_attr_mask |= UCP_OP_ATTR_FIELD_MEMH;
+        wishes.memh = worker->on_gpu.handle;
+#endif
     }
     ucs_status_ptr_t request = ucp.am_send_nbx((ucp_ep_h)end, MESSAGE_PACKET, &packet->envelope,
                                                sizeof packet->envelope, data, bytes, &wishes);
@@ -441,8 +506,11 @@ NEVER(const void *, worker_address, const struct worker *worker, size_t *bytes)
 NEVER(struct worker_end *, worker_connect, struct worker *worker, const void *address,
       struct error_handler *on_error)
 NEVER(void, worker_disconnect, struct worker_end *end)
-NEVER(void, worker_send, struct worker_end *end, struct packet *packet, const void *data,
-      size_t bytes)
+NEVER(bool, worker_takes_gpu_memory, const struct worker *worker)
+NEVER(bool, worker_register, struct worker *worker, void *address, size_t bytes)
+NEVER(bool, worker_is_rdma, struct worker_end *end)
+NEVER(void, worker_send, const struct worker *worker, struct worker_end *end, struct packet *packet,
+      const void *data, size_t bytes)
 NEVER(bool, worker_progress, struct worker *worker)
 NEVER(int, worker_arm, struct worker *worker)
 NEVER(void, worker_wake, struct worker *worker)

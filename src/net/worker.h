@@ -25,6 +25,7 @@ struct receiver {
     void (*on_returned)(void *owner, const struct envelope *envelope);
     void *owner;
     const struct lander *lander; /* or NULL */
+    bool has_gpu;
 };
 
 struct error_handler {
@@ -43,6 +44,12 @@ bool worker_outlasts_ferry(void);
 /* It starts with a struct secret that no other worker has. */
 const void *worker_address(const struct worker *worker, size_t *bytes);
 
+/* Whether UCX reports that it can send GPU memory. The second gives it one range of that, until the
+ * worker closes. */
+bool worker_takes_gpu_memory(const struct worker *worker);
+bool worker_register(struct worker *worker, void *address, size_t bytes);
+bool worker_is_rdma(struct worker_end *end);
+
 /* NULL on failure, with a message. `on_error` must last as long as the end. */
 struct worker_end *worker_connect(struct worker *worker, const void *address,
                                   struct error_handler *on_error);
@@ -50,7 +57,8 @@ struct worker_end *worker_connect(struct worker *worker, const void *address,
 void worker_disconnect(struct worker_end *end);
 
 /* Sends the envelope and `data`, and completes the packet once neither is needed. */
-void worker_send(struct worker_end *end, struct packet *packet, const void *data, size_t bytes);
+void worker_send(const struct worker *worker, struct worker_end *end, struct packet *packet,
+                 const void *data, size_t bytes);
 
 /* True if anything happened. */
 bool worker_progress(struct worker *worker);

@@ -90,7 +90,7 @@ void fuzz_packets(struct input *input)
 {
     static const struct roster roster;
     struct net net;
-    REQUIRE(net_open(&net, (struct secret){{1, 2}}, 0, RANKS, &roster) == FERRY_OK);
+    REQUIRE(net_open(&net, (struct secret){{1, 2}}, 0, RANKS, &roster, false) == FERRY_OK);
     for (int rank = 0; rank < RANKS; rank++)
         net.peers[rank].address = "";
     while (input->bytes)

@@ -82,3 +82,13 @@ cu_result cuPointerGetAttributes(unsigned count, const int *attributes, void **o
         TRY(write_attribute(&description, attributes[i], outputs[i]));
     return CU_OK;
 }
+
+void *sim_behind(const void *address)
+{
+    sim_lock();
+    const struct region *region = region_find((uintptr_t)address);
+    char *data =
+        region && region->backing ? region->data + ((uintptr_t)address - region->start) : NULL;
+    sim_unlock();
+    return data;
+}

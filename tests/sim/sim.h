@@ -29,4 +29,7 @@ struct sim_usage {
 
 __attribute__((visibility("default"))) void sim_usage(struct sim_usage *usage);
 
+/* Where an adapter would find device memory, or NULL if the address is not that. */
+__attribute__((visibility("default"))) void *sim_behind(const void *address);
+
 #endif
