@@ -67,6 +67,7 @@ if [[ $launcher == ferry ]]; then
 elif [[ $("$launcher" --version) == *HYDRA* ]]; then
     UCX_TLS=^sm "$launcher" -launcher rsh -launcher-exec "$shell" -hosts "$hosts" -n "$ranks" "$@"
 else
+    unset OMPI_MCA_plm
     "$launcher" --allow-run-as-root --bind-to none --mca plm_rsh_agent "$shell" \
         --hostfile /run/hostfile -n "$ranks" "$@"
 fi
