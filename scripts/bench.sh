@@ -17,9 +17,7 @@ export OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1
 if launcher=$(launcher_of openmpi) && [[ -n $launcher ]]; then
     start="$launcher --bind-to none --oversubscribe -n {ranks}"
     job="$start $quoted/mpi-bench-openmpi"
-    tcp="--mca pml ob1 --mca btl self,tcp --mca btl_tcp_if_include lo"
     peers+=(--mpi "Open MPI=$job" --staged-mpi "Staged by hand=$job" --layer-mpi "Open MPI=$job")
-    peers+=(--tcp-mpi "Open MPI over TCP=$start $tcp $quoted/mpi-bench-openmpi")
     [[ ! -x $programs/fftw-bench ]] || peers+=(--fftw "FFTW=$start $quoted/fftw-bench")
     if [[ $(ompi_info --parsable --all 2>/dev/null) == *mpi_built_with_cuda_support:value:true* ]]; then
         peers+=(--cuda-mpi "CUDA-aware Open MPI=$job")

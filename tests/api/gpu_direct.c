@@ -60,8 +60,7 @@ static void run_setup(const void *argument)
         suite_skip("mounts cannot be made here");
     running = setup;
     job_run(&(struct job){count_staged_bytes, .ranks = 2, .machines = 2,
-                          .environment = setup->environment,
-                          .prepare = pose});
+                          .environment = setup->environment, .prepare = pose});
 }
 
 /* Messages of all kinds of memory share the slots' turns, in and out of graphs. */

@@ -123,7 +123,8 @@ void suite_cases(void)
         job.seconds = 90;
         job_case(fact("%s", layouts[i].name), layouts[i].backends, job);
     }
-    struct job job = {replay_reduction, .ranks = 4, .machines = 2, .gpus = 2, .environment = small, .seconds = 90};
+    struct job job = {replay_reduction, .ranks = 4,           .machines = 2,
+                      .gpus = 2,        .environment = small, .seconds = 90};
     job_case("graph", ON_DEVICES, job);
     job.body = count_host_traffic;
     job_case("traffic", ON_SIM, job);
