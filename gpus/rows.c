@@ -23,7 +23,7 @@ struct row {
     enum library library;
     int detail;
     handler *handle;
-    any_function *entry;
+    any_function *own;
     any_function *_Atomic real;
 };
 
@@ -89,7 +89,7 @@ static __attribute__((noinline)) int enter(struct row *row, struct call *call)
 
 #define ENTRY(entry, symbol, library, handle, detail)                                              \
     EXPORTED any_function entry;                                                                   \
-    static struct row row_##entry = {#symbol, library, detail, handle, entry, 0};                  \
+    static struct row row_##entry = {#symbol, library, detail, handle, .own = entry};              \
     int entry(WORD_PARAMETERS)                                                                     \
     {                                                                                              \
         return enter(&row_##entry, &(struct call){.words = {WORD_ARGUMENTS}});                     \
@@ -128,7 +128,7 @@ void *rows_replace(const void *real_function, const char *symbol)
     for (struct row *const *row = rows; *row; row++)
         if ((symbol ? strcmp((*row)->symbol, symbol) == 0 : (*row)->library == DRIVER) &&
             (const void *)find_real(*row) == real_function)
-            return (void *)(*row)->entry;
+            return (void *)(*row)->own;
     return NULL;
 }
 
