@@ -45,6 +45,7 @@ demo: configure
 # loopback if they cannot make namespaces.
 test-tools:
 	@scripts/packages.sh build test $(if $(filter test-gpu bench,$(MAKECMDGOALS)),,mpi namespaces fuzz venv)
+	@$(if $(filter test-gpu bench,$(MAKECMDGOALS)),,scripts/mpi_abi.sh)
 
 everything: test-tools configure
 	@$(compile)

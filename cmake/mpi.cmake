@@ -1,8 +1,8 @@
 # Finds one MPI of each binary interface. FindMPI knows only one MPI a build, so each compiler
-# wrapper is asked for its flags. Sets mpi_families to those of openmpi and mpich that are here, and
-# for each:
+# wrapper is asked for its flags. Sets mpi_families to those of openmpi, mpich and abi (the standard
+# one of MPI 5) that are here, and for each:
 #
-#   mpi_headers_FAMILY   a target with the include folders
+#   mpi_headers_FAMILY   a target with the include folders and macros
 #   mpi_FAMILY           a target with those and the library
 #   mpi_cc_FAMILY        the C wrapper
 #   mpi_launcher_FAMILY  the launcher, or empty
@@ -11,6 +11,13 @@
 # No search is cached, so that an MPI that is installed later is found.
 set(FERRY_MPICC_openmpi "" CACHE STRING "Open MPI's C compiler wrapper. Empty: search for it")
 set(FERRY_MPICC_mpich "" CACHE STRING "The C compiler wrapper of MPICH or its kin. Empty: search")
+set(FERRY_MPICC_abi "" CACHE STRING "A C compiler wrapper for MPI 5's standard ABI. Empty: search")
+
+# Where scripts/mpi_abi.sh puts one.
+set(mpi_abi_folder $ENV{HOME}/.cache/ferry/mpi-abi/bin)
+if(NOT "$ENV{XDG_CACHE_HOME}" STREQUAL "")
+  set(mpi_abi_folder $ENV{XDG_CACHE_HOME}/ferry/mpi-abi/bin)
+endif()
 
 function(find_program_afresh result)
   find_program(fresh_program ${ARGN})
@@ -22,7 +29,8 @@ function(find_program_afresh result)
   unset(fresh_program CACHE)
 endfunction()
 
-# Sets wrapper_family, which is empty if no known mpi.h is found, wrapper_folders and wrapper_flags.
+# Sets wrapper_family, which is empty if no known mpi.h is found, wrapper_folders, wrapper_macros
+# and wrapper_flags.
 function(ask_mpi_wrapper wrapper)
   set(wrapper_family "" PARENT_SCOPE)
   execute_process(COMMAND ${wrapper} -show OUTPUT_VARIABLE command RESULT_VARIABLE failed ERROR_QUIET)
@@ -34,6 +42,8 @@ function(ask_mpi_wrapper wrapper)
   set(folders ${words})
   list(FILTER folders INCLUDE REGEX "^-I")
   list(TRANSFORM folders REPLACE "^-I" "")
+  set(macros ${words})
+  list(FILTER macros INCLUDE REGEX "^-DMPI_")
   list(FILTER words INCLUDE REGEX "^-(L|l|Wl,|pthread)")
   list(JOIN words " " flags)
   set(existing "")
@@ -46,12 +56,16 @@ function(ask_mpi_wrapper wrapper)
       file(STRINGS ${folder}/mpi.h marks REGEX "^#[ \t]*define[ \t]+(OPEN_MPI|MPICH_NAME)[ \t]")
     endif()
   endforeach()
-  if(marks MATCHES OPEN_MPI)
+  # One installation can have the standard ABI beside its own.
+  if(-lmpi_abi IN_LIST words)
+    set(wrapper_family abi PARENT_SCOPE)
+  elseif(marks MATCHES OPEN_MPI)
     set(wrapper_family openmpi PARENT_SCOPE)
   elseif(marks)
     set(wrapper_family mpich PARENT_SCOPE)
   endif()
   set(wrapper_folders ${existing} PARENT_SCOPE)
+  set(wrapper_macros ${macros} PARENT_SCOPE)
   set(wrapper_flags "${flags}" PARENT_SCOPE)
 endfunction()
 
@@ -68,6 +82,8 @@ function(find_mpi family)
   set(candidates mpicc.${family} mpicc)
   if(FERRY_MPICC_${family})
     set(candidates ${FERRY_MPICC_${family}})
+  elseif(family STREQUAL abi)
+    set(candidates mpicc_abi ${mpi_abi_folder}/mpicc_abi)
   endif()
   set(wrapper_family "")
   foreach(candidate ${candidates})
@@ -88,11 +104,15 @@ function(find_mpi family)
 
   add_library(mpi_headers_${family} INTERFACE)
   target_include_directories(mpi_headers_${family} SYSTEM INTERFACE ${wrapper_folders})
+  target_compile_options(mpi_headers_${family} INTERFACE ${wrapper_macros})
   add_library(mpi_${family} INTERFACE)
   target_link_libraries(mpi_${family} INTERFACE mpi_headers_${family} "${wrapper_flags}")
 
   find_mpi_sibling(launcher ${wrapper} mpiexec mpirun)
-  find_mpi_sibling(fortran ${wrapper} mpifort mpif90)
+  set(fortran "")
+  if(NOT family STREQUAL abi) # that has no Fortran bindings
+    find_mpi_sibling(fortran ${wrapper} mpifort mpif90)
+  endif()
   if(fortran)
     execute_process(COMMAND ${fortran} --version RESULT_VARIABLE failed OUTPUT_QUIET ERROR_QUIET)
     if(failed)
@@ -108,3 +128,4 @@ endfunction()
 set(mpi_families "")
 find_mpi(openmpi)
 find_mpi(mpich)
+find_mpi(abi)

@@ -52,6 +52,7 @@ gather_bundle() {
 }
 
 scripts/packages.sh build nvcc network mpi venv
+scripts/mpi_abi.sh
 grep -qsxF "${from_conda[*]}" "$toolchain/complete" || install_toolchain
 grep -qsxF "${from_pypi[*]}" "$tools/complete" || install_tools
 rm -rf "$work"/{bundled,plain}

@@ -14,6 +14,7 @@ static const struct {
     const char *stem;
     enum library_kind kind;
 } known[] = {{"libmpi", LIBRARY_MPI},
+             {"libmpi_abi", LIBRARY_MPI},
              {"libmpich", LIBRARY_MPI},
              {"libcudart", LIBRARY_CUDA_RUNTIME},
              {"libnccl", LIBRARY_NCCL},

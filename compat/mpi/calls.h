@@ -49,6 +49,7 @@ enum arg {
     ARG_KEY,
     ARG_VALUE,
     ARG_GPU_TYPE,
+    ARG_FUNCTION,
     ARG_KINDS
 };
 
@@ -158,6 +159,9 @@ enum trait {
     X(MPI_Session_finalize, session_finalize, 0, ARG_NONE)                                         \
     X(MPI_Comm_free, comm_free, ALWAYS, ARG_COMM_POINTER)                                          \
     X(MPI_Comm_disconnect, comm_free, ALWAYS, ARG_COMM_POINTER)                                    \
+    X(MPI_Comm_create_errhandler, create_errhandler, 0, ARG_FUNCTION)                              \
+    X(MPI_File_create_errhandler, create_errhandler, 0, ARG_FUNCTION)                              \
+    X(MPI_Win_create_errhandler, create_errhandler, 0, ARG_FUNCTION)                               \
     X(MPI_Type_free, type_free, ALWAYS, ARG_NONE)                                                  \
                                                                                                    \
     SENDS(X, Send, Isend, SEND_STANDARD)                                                           \

@@ -81,10 +81,25 @@ static int find_code(struct dl_phdr_info *object, size_t size, void *data)
     return 0;
 }
 
+/* It may be asked at any time. An MPI 5 library with an ABI of its own answers -1. */
+static int standard_abi_version(void *handle)
+{
+    int (*get_version)(int *major, int *minor) = NULL;
+    int major = -1;
+    int minor = -1;
+    *(void **)&get_version = dlsym(handle, "PMPI_Abi_get_version");
+    if (get_version)
+        get_version(&major, &minor);
+    return major;
+}
+
 static const char *family_of(void *handle, const char *path)
 {
-    /* The library for MPI 5's common interface has other handles than its own family. */
-    if (strstr(path, "libmpi_abi"))
+    int version = standard_abi_version(handle);
+    if (version == 1)
+        return "abi";
+    /* Drafts and later versions of it have the marks of their family, but other handles. */
+    if (version > 1 || strstr(path, "libmpi_abi"))
         return NULL;
     if (dlsym(handle, "ompi_mpi_comm_world"))
         return "openmpi";
@@ -96,8 +111,8 @@ static void load_plugin(struct library *library, const char *mpi_path)
     const char *family = family_of(library->handle, mpi_path);
     if (!family) {
         dprintf(STDERR_FILENO,
-                "ferry: %s is neither of Open MPI's family nor of MPICH's, so Ferry leaves its "
-                "calls alone.\n",
+                "ferry: %s has neither Open MPI's binary interface, nor MPICH's, nor version 1 of "
+                "the standard one, so Ferry leaves its calls alone.\n",
                 mpi_path);
         return;
     }

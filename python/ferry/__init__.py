@@ -12,7 +12,9 @@ from pathlib import Path
 __all__ = ["TooLateError", "activate"]
 
 # Files that a client has bound itself to once they are loaded. Their names may carry a wheel's hash.
-_REPLACED = re.compile(r"lib(nccl|mpi|mpich|mpi_cray|nvshmem_host|cufftMp)(-[0-9a-f]+)?\.so[.0-9]*")
+_REPLACED = re.compile(
+    r"lib(nccl|mpi|mpi_abi|mpich|mpi_cray|nvshmem_host|cufftMp)(-[0-9a-f]+)?\.so[.0-9]*"
+)
 
 
 class TooLateError(RuntimeError):

@@ -152,7 +152,7 @@ host_release() {
 
     new_environment environment
     expect 0 pip install --no-index "$packed"/ferry_comm-*-py3-none-manylinux_2_28_*.whl
-    expect 0 ls "$prefix"/lib/ferry/{lib/libferry-mpi-{openmpi,mpich}.so,bundled/libpmix.so.2}
+    expect 0 ls "$prefix"/lib/ferry/{lib/libferry-mpi-{openmpi,mpich,abi}.so,bundled/libpmix.so.2}
     expect 0 grep -a -c 'for sm 60 70 80 90 100 120' "$prefix/lib/libferry.so.0"
     find "$prefix"/{lib/ferry,lib/libferry*,bin/ferry} -type f -exec readelf -d {} + 2>/dev/null |
         grep PATH >paths

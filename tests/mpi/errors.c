@@ -50,7 +50,7 @@ void case_receive_errors(void)
     introduce_device_memory();
 /* A known limit: the layer ends a receive with MPI_Test, whose errors MPICH 4.0 and Intel MPI raise
  * on MPI_COMM_WORLD. */
-#ifdef MPICH
+#ifndef OPEN_MPI
     errors_count_on(MPI_COMM_WORLD);
 #endif
     for (size_t i = 0; i < 2 * LENGTH(counts); i++) {

@@ -350,8 +350,10 @@ void case_file_errors(void)
     fail_alike(file, FORM_AT, false, 0, &data);
     fail_alike(file, FORM_ALL | FORM_IMMEDIATE, false, 0, &data);
     MPI_File_close(&file);
+#ifndef MPI_ABI_VERSION /* MPICH 5.0 crashes on it by itself */
     CHECK(error_class(file_move(MPI_FILE_NULL, 0, false, 0, &data, MPI_STATUS_IGNORE)) ==
           MPI_ERR_FILE);
+#endif
     CHECK(staged_bytes() == 0);
     floats_finish(&data.memory, 2);
 }

@@ -62,7 +62,7 @@ static void set_view(MPI_File file, const struct team *team, int form, MPI_Datat
 static int move_reliably(MPI_File file, int form, bool writes, MPI_Offset offset,
                          const struct region *region, MPI_Status *status)
 {
-#ifdef MPICH
+#ifndef OPEN_MPI
     if (!is_predefined(region->type) && (!region_is_on_device(region) || !region->count)) {
         struct region packed = {.count = region->count * type_size(region->type), .type = MPI_BYTE};
         CHECK(packed.base = malloc(packed.count + 1));

@@ -16,7 +16,11 @@ NEEDS_NOTHING = {
         MPI_Attr_put MPI_Comm_set_attr MPI_Type_set_attr MPI_Win_set_attr
         MPI_Keyval_create MPI_Comm_create_keyval MPI_Type_create_keyval MPI_Win_create_keyval
         MPI_Grequest_start MPIX_Grequest_start MPIX_Grequest_class_allocate MPI_Register_datarep
-        MPI_T_event_handle_free MPI_T_event_register_callback""",
+        MPI_T_event_handle_free MPI_T_event_register_callback MPIX_Op_create_x
+        MPIX_Comm_create_errhandler_x MPIX_File_create_errhandler_x MPIX_Win_create_errhandler_x
+        MPIX_Session_create_errhandler_x""",
+    "The parameter is one of Fortran's logical constants": """
+        MPI_Abi_get_fortran_booleans MPI_Abi_set_fortran_booleans""",
     "It is a predefined callback for attributes": """
         MPIR_Dup_fn OMPI_C_MPI_DUP_FN OMPI_C_MPI_NULL_COPY_FN OMPI_C_MPI_NULL_DELETE_FN
         OMPI_C_MPI_COMM_DUP_FN OMPI_C_MPI_COMM_NULL_COPY_FN OMPI_C_MPI_COMM_NULL_DELETE_FN

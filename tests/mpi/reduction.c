@@ -169,7 +169,7 @@ static void create_both(struct collective *call, int inputs, int outputs)
 /* MPICH 4.0 itself crashes on host memory in place at a root other than 0. Gives a copy to free. */
 static char *avoid_crash_in_place(struct collective *call)
 {
-#ifdef MPICH
+#ifndef OPEN_MPI
     const struct buffer *memory = &call->out.region.memory;
     if (call->in.base == MPI_IN_PLACE && call->form == FORM_BLOCKING && call->root != 0 &&
         (memory->kind == MEMORY_PAGEABLE || memory->kind == MEMORY_PINNED)) {

@@ -90,7 +90,7 @@ sim_random_without_sharing() {
     agrees mixed $low SIM_IPC=refused
 }
 
-if [[ $family == mpich ]]; then
+if [[ $family != openmpi ]]; then
     sim_random_persistent_collectives() {
         reference 3 7 120 collectives
         agrees mixed $low
@@ -193,7 +193,7 @@ sim_directed_unseen_free() {
 
 sim_directed_oddities() {
     layered 2 "$programs/directed" device absent_neighbours file_progress
-    [[ $family == mpich ]] || layered 2 "$programs/directed" device odd_darray
+    [[ $family != openmpi ]] || layered 2 "$programs/directed" device odd_darray
 }
 
 # Open MPI 4 has no sessions, and MPICH 4.0 cannot start again once it has ended.
@@ -374,6 +374,7 @@ host_loading_under_ferry_run() {
 # An MPI may have loaded UCX before Ferry does.
 host_loading_leaves_exit_handlers_their_network() {
     need_ucx
+    [[ $family != abi ]] || skip "PyPI's MPICH loads UCX 1.20, which has no route on loopback"
     FERRY_MACHINES=2 layered 2 "$programs/barrier" exit
     same "$(xargs <out)" "correct correct"
 }
@@ -381,7 +382,7 @@ host_loading_leaves_exit_handlers_their_network() {
 crashes_without_the_layer() {
     ulimit -c 0
     ! timeout --foreground 100 "${launcher[@]}" -n 2 "$example" >out 2>&1 || fail "it did not crash"
-    grep -qiE 'segmentation fault|signal:? 11|SEGV|bad address' out || fail "it failed otherwise"
+    grep -qiE 'segmentation fault|signal:? 11|SEGV|bad address|errno 14' out || fail "it failed otherwise"
 }
 
 sim_loading_is_needed() {

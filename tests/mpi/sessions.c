@@ -71,8 +71,11 @@ static void start_again(void)
         MPI_Type_contiguous(256, MPI_INT, &row);
         MPI_Type_commit(&row);
         MPI_Irecv(received, 256, MPI_INT, rank ^ 1, 0, comm, &request);
-        MPI_Request twin = MPI_Request_f2c(MPI_Request_c2f(request));
-        CHECK(twin == request);
+#ifdef MPI_ABI_VERSION
+        CHECK(MPI_Request_fromint(MPI_Request_toint(request)) == request);
+#else
+        CHECK(MPI_Request_f2c(MPI_Request_c2f(request)) == request);
+#endif
         MPI_Send(sent, 1, row, rank ^ 1, 0, comm);
         MPI_Wait(&request, MPI_STATUS_IGNORE);
         CHECK(received[255] == round);

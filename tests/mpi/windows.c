@@ -134,7 +134,7 @@ static void complete_at(enum sync sync, int rank, MPI_Win window)
 /* The atomics have no request, and MPICH 4.0 completes one too early if host memory has gaps. */
 static bool needs_flush(const struct access *access)
 {
-#ifdef MPICH
+#ifndef OPEN_MPI
     if (access->kind <= GET && !is_predefined(access->origin.type))
         return true;
 #endif
@@ -147,7 +147,7 @@ static enum sync sync_random(const struct access *accesses)
     enum sync sync = pick(&plan, SYNCS);
     record("  synchronisation %d", sync);
     bool is_reliable = true;
-#ifdef MPICH
+#ifndef OPEN_MPI
     for (const struct access *each = accesses; each < accesses + ACCESSES; each++)
         is_reliable &= region_is_on_device(&each->origin) && region_is_on_device(&each->result);
 #else

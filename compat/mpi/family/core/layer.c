@@ -9,6 +9,7 @@
 /* A program of MPI sessions never says how it uses threads. */
 struct layer layer = {.is_threaded = true};
 _Thread_local const char *layer_current_symbol = "MPI";
+_Thread_local int layer_handled_error;
 
 /* Error handlers and the program's operators may call MPI. */
 static pthread_mutex_t lock = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
@@ -86,7 +87,7 @@ int layer_raise(MPI_Comm comm, int error)
 int layer_call(enum call_index index, const word *words)
 {
     if (layer.real[index])
-        return call_with_words(layer.real[index], words);
+        return ERROR_OF(call_with_words(layer.real[index], words));
     return layer_refuse(MPI_ERR_UNSUPPORTED_OPERATION, "this MPI does not have %s",
                         signatures[index].symbol);
 }

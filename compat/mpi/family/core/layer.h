@@ -24,6 +24,16 @@ struct layer {
 extern struct layer layer;
 extern _Thread_local const char *layer_current_symbol; /* for messages */
 
+extern _Thread_local int layer_handled_error; /* see errhandler.c */
+
+static inline int layer_or_handled(int returned)
+{
+    return returned ? returned : layer_handled_error;
+}
+
+/* The error of a call to the MPI, even if that has only told the program's handler. */
+#define ERROR_OF(call) (layer_handled_error = MPI_SUCCESS, layer_or_handled(call))
+
 /* The PMPI_ name of a call in calls.h would lead back to the layer. */
 #define REAL(name) ((__typeof__(PMPI_##name) *)(void (*)(void))layer.real[CALL_MPI_##name])
 

@@ -102,7 +102,7 @@ bool operation_advance(struct operation *operation)
 {
     if (operation->is_inner_active) {
         int has_ended = 0;
-        operation->error = REAL(Test)(&operation->inner, &has_ended, &operation->status);
+        operation->error = ERROR_OF(REAL(Test)(&operation->inner, &has_ended, &operation->status));
         operation->is_inner_active = !has_ended && !operation->error;
     }
     return finish(operation);
@@ -121,7 +121,7 @@ static bool test_together(struct operation *const *operations, int count)
         bool is_pending = operations[i] && operations[i]->is_inner_active;
         inners[i] = is_pending ? operations[i]->inner : MPI_REQUEST_NULL;
     }
-    int error = REAL(Testsome)(count, inners, &ended, indices, statuses);
+    int error = ERROR_OF(REAL(Testsome)(count, inners, &ended, indices, statuses));
     for (int i = 0; ended != MPI_UNDEFINED && i < ended; i++) {
         struct operation *operation = operations[indices[i]];
         operation->inner = inners[indices[i]];

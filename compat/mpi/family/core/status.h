@@ -23,7 +23,7 @@ static inline bool status_is_cancelled(const MPI_Status *status)
     return is_cancelled;
 }
 
-/* In both families, zeros mean no bytes and not cancelled. */
+/* In Open MPI and MPICH, under any ABI, zeros mean no bytes and not cancelled. */
 static inline MPI_Status status_empty(int source)
 {
     return (MPI_Status){.MPI_SOURCE = source, .MPI_TAG = MPI_ANY_TAG};

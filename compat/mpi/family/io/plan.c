@@ -141,9 +141,10 @@ static int check_type(const struct call *call, const struct datatype *type)
     if (!type->is_derived)
         return MPI_SUCCESS;
     if (call_has(call, ARG_SEND_BUFFER))
-        return REAL(File_write_at)(call_file(call), 0, &nothing, 0, type->handle,
-                                   MPI_STATUS_IGNORE);
-    return REAL(File_read_at)(call_file(call), 0, &nothing, 0, type->handle, MPI_STATUS_IGNORE);
+        return ERROR_OF(
+            REAL(File_write_at)(call_file(call), 0, &nothing, 0, type->handle, MPI_STATUS_IGNORE));
+    return ERROR_OF(
+        REAL(File_read_at)(call_file(call), 0, &nothing, 0, type->handle, MPI_STATUS_IGNORE));
 }
 
 static void fill(struct file_plan *plan, const struct call *call, const struct data *data,

@@ -43,7 +43,7 @@ static int probe_once(const struct call *call, int *is_there)
     if (!unexpected && call_has(call, ARG_MESSAGE)) {
         TRY(unexpected_fetch(comm, source, tag, &unexpected));
     } else if (!unexpected) {
-        TRY(REAL(Iprobe)(source, tag, comm, is_there, &seen));
+        TRY(ERROR_OF(REAL(Iprobe)(source, tag, comm, is_there, &seen)));
         if (*is_there && !rendezvous_is_possible(status_bytes(&seen))) {
             status_copy(call_pointer(call, ARG_STATUS), &seen);
             return MPI_SUCCESS;

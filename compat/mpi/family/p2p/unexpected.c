@@ -96,8 +96,8 @@ int unexpected_fetch(MPI_Comm comm, int source, int tag, struct unexpected **fet
     *fetched = NULL;
     if (!unexpected)
         return layer_out_of_memory();
-    int error =
-        REAL(Improbe)(source, tag, comm, &is_there, &unexpected->message, &unexpected->status);
+    int error = ERROR_OF(
+        REAL(Improbe)(source, tag, comm, &is_there, &unexpected->message, &unexpected->status));
     if (error || !is_there) {
         free(unexpected);
         return error;

@@ -75,7 +75,8 @@ static int stage(struct access *access, int index, const struct data *data, stru
     TRY(standin_reserve(standin, data->bytes, data->type->element));
     /* The MPI will not see the program's type, and only it knows whether that is committed. */
     if (data->type->is_derived)
-        TRY(REAL(Put)(standin->base, 0, type, MPI_PROC_NULL, 0, 0, type, call_window(call)));
+        TRY(ERROR_OF(
+            REAL(Put)(standin->base, 0, type, MPI_PROC_NULL, 0, 0, type, call_window(call))));
     standin_replace(standin, call, buffer_args[index]);
     return index == RESULT ? MPI_SUCCESS : standin_load(standin);
 }
@@ -114,7 +115,7 @@ struct requested {
 /* MPICH 4.0 over UCX completes the request of a put or get with gaps before the data has moved. */
 static bool may_complete_early(const struct call *call)
 {
-#ifdef MPICH
+#ifndef OPEN_MPI /* the standard ABI may hide an MPICH */
     struct datatype *own = datatype_find(call_type(call, call_direction(call)->type));
     struct datatype *target = datatype_find(call_type(call, ARG_TARGET_TYPE));
     return !call_has(call, ARG_OP) && own && target &&

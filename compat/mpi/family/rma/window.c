@@ -74,7 +74,7 @@ static int end_accesses(struct window *window, const int *target, uint64_t seria
  * arrive in memory that has been given back. */
 static enum call_index reliable_form(enum call_index index)
 {
-#ifdef MPICH
+#ifndef OPEN_MPI /* the standard ABI may hide an MPICH */
     if (index == CALL_MPI_Win_flush_local)
         return CALL_MPI_Win_flush;
     if (index == CALL_MPI_Win_flush_local_all)
