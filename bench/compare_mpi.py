@@ -50,6 +50,21 @@ def part_one_way(comparison: Comparison) -> None:
     )
 
 
+def part_windows(comparison: Comparison) -> None:
+    rows = [
+        [call, *cells, *comparison.within(own, best, 1)]
+        for call in ("put", "get")
+        for _size, own, best, cells in against_cuda_aware(
+            comparison, f"window-{call}", comparison.options.one_way_sizes
+        )
+    ]
+    comparison.show(
+        "A call and its flush on a device window (µs): no slower than the best CUDA-aware MPI",
+        ["Call", *cuda_aware_heading(comparison), "Ratio", "Outcome"],
+        rows,
+    )
+
+
 def allreduce_target(size: int) -> float:
     if size < MIB:
         return 1
@@ -121,7 +136,13 @@ def part_host(comparison: Comparison) -> None:
     )
 
 
-PARTS = {"one-way": part_one_way, "allreduce": part_allreduce, "halo": part_halo, "host": part_host}
+PARTS = {
+    "one-way": part_one_way,
+    "windows": part_windows,
+    "allreduce": part_allreduce,
+    "halo": part_halo,
+    "host": part_host,
+}
 
 
 def case_mpi(comparison: Comparison) -> None:

@@ -21,6 +21,8 @@ static const struct exchange {
 } exchanges[] = {
     {"pingpong", "one-way time, with MPI_Send and MPI_Recv", time_pingpong},
     {"pingpong-nonblocking", "the same with MPI_Isend and MPI_Irecv", time_nonblocking_pingpong},
+    {"window-put", "MPI_Put and MPI_Win_flush, by both ranks at once", time_puts},
+    {"window-get", "the same with MPI_Get", time_gets},
     {"halo-typed", "a strided face as a derived type; a size is one piece", time_typed_halo},
     {"halo-packed", "the same face, packed by hand and sent whole", time_packed_halo},
     {.name = NULL},

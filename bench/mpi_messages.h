@@ -4,10 +4,16 @@
 #define FERRY_BENCH_MPI_MESSAGES_H
 
 #include "report.h"
+#include "workload.h"
+
+/* For the largest of the sizes. */
+struct workload_buffers message_buffers_create(const struct bench_options *options);
 
 /* Both ranks call these. Each checks and times every size, and adds the results to the report. */
 void time_pingpong(struct bench_report *report);
 void time_nonblocking_pingpong(struct bench_report *report);
+void time_puts(struct bench_report *report);
+void time_gets(struct bench_report *report);
 void time_typed_halo(struct bench_report *report);
 void time_packed_halo(struct bench_report *report);
 

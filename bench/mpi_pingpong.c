@@ -38,16 +38,20 @@ static void step_nonblocking(const void *state)
         send_and_wait(work);
 }
 
-static void time_round_trips(void (*step)(const void *), struct bench_report *report)
+struct workload_buffers message_buffers_create(const struct bench_options *options)
 {
-    const struct bench_options *options = report->options;
     size_t largest = sizeof(float);
     for (int i = 0; i < options->size_count; i++)
         largest = options->sizes[i] > largest ? options->sizes[i] : largest;
     if (largest / sizeof(float) > INT_MAX)
         team_fail("a message takes at most %d elements", INT_MAX);
+    return workload_buffers_create(options, largest);
+}
 
-    struct workload_buffers buffers = workload_buffers_create(options, largest);
+static void time_round_trips(void (*step)(const void *), struct bench_report *report)
+{
+    const struct bench_options *options = report->options;
+    struct workload_buffers buffers = message_buffers_create(options);
     for (int i = 0; i < options->size_count; i++) {
         /* A round trip leaves what a ring of two ranks does. */
         struct workload work = workload_lay_out(&buffers, OPERATION_RING, options->sizes[i]);

@@ -151,6 +151,24 @@ FERRY_API ferry_status ferry_loan_detach(ferry_lender *lender, const ferry_loan 
 FERRY_API ferry_status ferry_loan_take(ferry_lender *lender, const ferry_loan *loan, ferry_view to,
                                        size_t bytes);
 
+/* ---- Exposures ----
+ * Like a loan, but any of the lender's peers may read and write the memory until it is freed. */
+
+typedef struct ferry_exposure {
+    uint64_t words[16];
+} ferry_exposure;
+
+/* FERRY_ERR_UNSUPPORTED if other processes cannot map the memory where it lies. */
+FERRY_API ferry_status ferry_expose(ferry_lender *lender, void *base, size_t bytes,
+                                    ferry_exposure *ticket);
+
+/* Like ferry_copy, with the owner's own addresses for its side. FERRY_ERR_UNSUPPORTED if this rank
+ * cannot reach that GPU. The first use of a ticket may wait for the device. */
+FERRY_API ferry_status ferry_exposure_read(ferry_lender *lender, const ferry_exposure *ticket,
+                                           ferry_view to, ferry_view from, size_t bytes);
+FERRY_API ferry_status ferry_exposure_write(ferry_lender *lender, const ferry_exposure *ticket,
+                                            ferry_view to, ferry_view from, size_t bytes);
+
 #ifdef __cplusplus
 }
 #endif

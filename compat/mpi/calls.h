@@ -28,6 +28,12 @@ enum arg {
     ARG_COMM,
     ARG_COMM_POINTER,
     ARG_WINDOW, /* or a pointer to it, in the call that frees it. Likewise the file */
+    ARG_WINDOW_POINTER,
+    ARG_UNIT, /* of displacements */
+    ARG_DISPLACEMENT,
+    ARG_ASSERTIONS,
+    ARG_LOCK_KIND,
+    ARG_GROUP,
     ARG_TARGET_COUNT,
     ARG_TARGET_TYPE,
     ARG_FILE,
@@ -102,7 +108,7 @@ enum trait {
 #define FROM_SOURCE ARG_SOURCE, ARG_RECV_TAG, ARG_COMM
 #define PACKED_DATA ARG_EXTRA_BUFFER, ARG_SIZE, ARG_POSITION
 #define REQUESTS ARG_LENGTH, ARG_REQUEST
-#define RMA_TARGET ARG_DEST, ARG_UNUSED, ARG_TARGET_COUNT, ARG_TARGET_TYPE
+#define RMA_TARGET ARG_DEST, ARG_DISPLACEMENT, ARG_TARGET_COUNT, ARG_TARGET_TYPE
 
 #define BOTH_SIZES(X, symbol, handler, traits, ...)                                                \
     X(symbol, handler, traits, __VA_ARGS__) X(symbol##_c, handler, (traits) | LARGE, __VA_ARGS__)
@@ -242,24 +248,28 @@ enum trait {
     BOTH_SIZES(X, MPI_Pack_external, pack, EXTERNAL, ARG_UNUSED, SEND_DATA, PACKED_DATA)           \
     BOTH_SIZES(X, MPI_Unpack_external, pack, EXTERNAL, ARG_UNUSED, PACKED_DATA, RECV_DATA)         \
                                                                                                    \
-    BOTH_SIZES(X, MPI_Win_create, expose, 0, ARG_RECV_BUFFER, ARG_SIZE, ARG_UNUSED, ARG_INFO,      \
-               ARG_COMM)                                                                           \
-    X(MPI_Win_attach, expose, 0, ARG_WINDOW, ARG_RECV_BUFFER, ARG_SIZE)                            \
+    BOTH_SIZES(X, MPI_Win_create, window_create, 0, ARG_RECV_BUFFER, ARG_SIZE, ARG_UNIT, ARG_INFO, \
+               ARG_COMM, ARG_WINDOW_POINTER)                                                       \
+    X(MPI_Win_get_attr, window_attribute, 0, ARG_WINDOW, ARG_KEY, ARG_VALUE, ARG_FLAG)             \
+    X(MPI_Win_attach, window_attach, 0, ARG_WINDOW, ARG_RECV_BUFFER, ARG_SIZE)                     \
     RMA_CALLS(X, Put, Rput, SEND_DATA, RMA_TARGET)                                                 \
     RMA_CALLS(X, Get, Rget, RECV_DATA, RMA_TARGET)                                                 \
     RMA_CALLS(X, Accumulate, Raccumulate, SEND_DATA, RMA_TARGET, ARG_OP)                           \
     RMA_CALLS(X, Get_accumulate, Rget_accumulate, SEND_DATA, RECV_DATA, RMA_TARGET, ARG_OP)        \
     X(MPI_Fetch_and_op, access, 0, ARG_SEND_BUFFER, ARG_RECV_BUFFER, ARG_RECV_TYPE, ARG_DEST,      \
-      ARG_UNUSED, ARG_OP, ARG_WINDOW)                                                              \
+      ARG_DISPLACEMENT, ARG_OP, ARG_WINDOW)                                                        \
     X(MPI_Compare_and_swap, access, 0, ARG_SEND_BUFFER, ARG_EXTRA_BUFFER, ARG_RECV_BUFFER,         \
-      ARG_RECV_TYPE, ARG_DEST, ARG_UNUSED, ARG_WINDOW)                                             \
-    X(MPI_Win_fence, window_sync, UNLOCKED, ARG_UNUSED, ARG_WINDOW)                                \
+      ARG_RECV_TYPE, ARG_DEST, ARG_DISPLACEMENT, ARG_WINDOW)                                       \
+    X(MPI_Win_post, window_epoch, UNLOCKED, ARG_GROUP, ARG_ASSERTIONS, ARG_WINDOW)                 \
+    X(MPI_Win_start, window_epoch, UNLOCKED, ARG_GROUP, ARG_ASSERTIONS, ARG_WINDOW)                \
+    X(MPI_Win_sync, window_epoch, UNLOCKED, ARG_WINDOW)                                            \
+    X(MPI_Win_fence, window_sync, UNLOCKED, ARG_ASSERTIONS, ARG_WINDOW)                            \
     X(MPI_Win_complete, window_sync, UNLOCKED, ARG_WINDOW)                                         \
     X(MPI_Win_flush, window_sync, UNLOCKED, ARG_DEST, ARG_WINDOW)                                  \
     X(MPI_Win_flush_local, window_sync, UNLOCKED, ARG_DEST, ARG_WINDOW)                            \
     X(MPI_Win_flush_all, window_sync, UNLOCKED, ARG_WINDOW)                                        \
     X(MPI_Win_flush_local_all, window_sync, UNLOCKED, ARG_WINDOW)                                  \
-    X(MPI_Win_lock, window_lock, UNLOCKED, ARG_UNUSED, ARG_DEST, ARG_UNUSED, ARG_WINDOW)           \
+    X(MPI_Win_lock, window_lock, UNLOCKED, ARG_LOCK_KIND, ARG_DEST, ARG_ASSERTIONS, ARG_WINDOW)    \
     X(MPI_Win_lock_all, window_lock, UNLOCKED, ARG_UNUSED, ARG_WINDOW)                             \
     X(MPI_Win_unlock, window_unlock, UNLOCKED, ARG_DEST, ARG_WINDOW)                               \
     X(MPI_Win_unlock_all, window_unlock, UNLOCKED, ARG_WINDOW)                                     \

@@ -257,8 +257,8 @@ bool mappings_is_in_heap(const struct mappings *mappings, cu_address address)
     return address - mappings->heap.parts[mappings->local_rank] < mappings->heap.part_bytes;
 }
 
-enum export_outcome mappings_export(struct mappings *mappings, const struct pointer *pointer,
-                                    struct exported_buffer *exported)
+static enum export_outcome export_buffer(struct mappings *mappings, const struct pointer *pointer,
+                                         struct exported_buffer *exported, bool is_patient)
 {
     if (mappings_is_in_heap(mappings, exported->address)) {
         exported->slot = SLOT_OF_HEAP;
@@ -282,7 +282,7 @@ enum export_outcome mappings_export(struct mappings *mappings, const struct poin
     }
     if (!entry)
         return EXPORT_REFUSED;
-    if (entry->patience && is_obstructed(mappings->gpu, &entry->exported)) {
+    if (is_patient && entry->patience && is_obstructed(mappings->gpu, &entry->exported)) {
         entry->patience -= !mappings->never_waits;
         return EXPORT_PUT_OFF;
     }
@@ -291,6 +291,18 @@ enum export_outcome mappings_export(struct mappings *mappings, const struct poin
     *exported = entry->exported;
     exported->address = address;
     return EXPORT_MADE;
+}
+
+enum export_outcome mappings_export(struct mappings *mappings, const struct pointer *pointer,
+                                    struct exported_buffer *exported)
+{
+    return export_buffer(mappings, pointer, exported, true);
+}
+
+bool mappings_export_now(struct mappings *mappings, const struct pointer *pointer,
+                         struct exported_buffer *exported)
+{
+    return export_buffer(mappings, pointer, exported, false) == EXPORT_MADE;
 }
 
 static struct import *find_import(const struct mappings *mappings, int owner, uint64_t buffer_id)

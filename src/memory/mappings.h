@@ -60,6 +60,10 @@ enum export_outcome {
 enum export_outcome mappings_export(struct mappings *mappings, const struct pointer *pointer,
                                     struct exported_buffer *exported);
 
+/* The same for an owner whose importers may wait. False if the driver refuses. */
+bool mappings_export_now(struct mappings *mappings, const struct pointer *pointer,
+                         struct exported_buffer *exported);
+
 bool mappings_is_in_heap(const struct mappings *mappings, cu_address address);
 
 /* Then importers close it only once it has been freed. False if too many are kept already. */

@@ -162,30 +162,46 @@ static void give_notice(const ferry_lender *lender)
             lender->comm->local_rank, (int)strcspn(ferry_last_error(), "\n"), ferry_last_error());
 }
 
+static bool shares_gpu(const ferry_lender *lender, int peer)
+{
+    return memcmp(&lender->desks[peer].gpu, &lender->own->gpu, sizeof lender->own->gpu) == 0;
+}
+
+/* Tests a bound peer, unless that has been done. */
+static void test_peer(ferry_lender *lender, int peer)
+{
+    struct loan_desk *own = lender->own;
+    const struct loan_desk *desk = &lender->desks[peer];
+    if ((own->reads | own->refuses) & rank_bit(peer) || !flag_load(&desk->is_bound))
+        return;
+    if (shares_gpu(lender, peer) && !lender->gpu->under_mps &&
+        !(lender->comm->links.same_process & rank_bit(peer)))
+        lender->gpu->is_time_sliced = true;
+    if (read_sample(lender, peer) == FERRY_OK) {
+        flag_store(&own->reads, own->reads | rank_bit(peer));
+    } else {
+        flag_store(&own->refuses, own->refuses | rank_bit(peer));
+        /* A peer that has just left has taken its sample with it. */
+        if (flag_load(&desk->is_bound))
+            give_notice(lender);
+    }
+}
+
 /* Mapping another GPU's memory enables peer access, so that waits until there is a use for it. */
 static void test_peers(ferry_lender *lender)
 {
-    struct loan_desk *own = lender->own;
-    rank_set invitations = flag_load(&own->invitations);
-    for (int peer = 0; peer < lender->comm->local_size; peer++) {
-        const struct loan_desk *desk = &lender->desks[peer];
-        if ((own->reads | own->refuses) & rank_bit(peer) || !flag_load(&desk->is_bound))
-            continue;
-        bool shares_gpu = memcmp(&desk->gpu, &own->gpu, sizeof own->gpu) == 0;
-        if (!shares_gpu && !(invitations & rank_bit(peer)))
-            continue;
-        if (shares_gpu && !lender->gpu->under_mps &&
-            !(lender->comm->links.same_process & rank_bit(peer)))
-            lender->gpu->is_time_sliced = true;
-        if (read_sample(lender, peer) == FERRY_OK) {
-            flag_store(&own->reads, own->reads | rank_bit(peer));
-        } else {
-            flag_store(&own->refuses, own->refuses | rank_bit(peer));
-            /* A peer that has just left has taken its sample with it. */
-            if (flag_load(&desk->is_bound))
-                give_notice(lender);
-        }
-    }
+    rank_set invitations = flag_load(&lender->own->invitations);
+    for (int peer = 0; peer < lender->comm->local_size; peer++)
+        if (flag_load(&lender->desks[peer].is_bound) &&
+            (shares_gpu(lender, peer) || invitations & rank_bit(peer)))
+            test_peer(lender, peer);
+}
+
+bool lender_reads(ferry_lender *lender, int peer)
+{
+    if (lender->own->is_bound)
+        test_peer(lender, peer);
+    return lender->own->reads & rank_bit(peer);
 }
 
 void ferry_lender_poll(ferry_lender *lender, const void *near)

@@ -25,6 +25,9 @@ struct ferry_lender {
 /* Whether `peer` can take loans from this rank. The first time, it gives the peer a moment. */
 bool lender_reaches(ferry_lender *lender, int peer);
 
+/* Whether this rank can map `peer`'s memory. The first time, it tries. */
+bool lender_reads(ferry_lender *lender, int peer);
+
 /* Fails once the program has destroyed the lender's context, and then tells the peers. */
 ferry_status lender_check_context(ferry_lender *lender);
 

@@ -26,6 +26,8 @@ class Exchanges(unittest.TestCase):
     def test_each_reports_its_sizes(self) -> None:
         for arguments, sizes in (
             ("pingpong --sizes 8,1M", [8, 1 << 20]),
+            ("window-put --sizes 8,1M", [8, 1 << 20]),
+            ("window-get --sizes 8,1M", [8, 1 << 20]),
             ("pingpong-nonblocking --sizes 8,1M", [8, 1 << 20]),
             ("halo-typed --sizes 24", [24 << 16]),
             ("halo-packed --sizes 24", [24 << 16]),

@@ -65,6 +65,11 @@ static const struct {
     CASE(window_bounds),
     CASE(window_threads),
     CASE(window_edges),
+    CASE(device_window_epochs),
+    CASE(device_window_counters),
+    CASE(device_window_types),
+    CASE(device_window_errors),
+    CASE(device_window_apart),
 #endif
 };
 

@@ -28,7 +28,7 @@ NEEDS_NOTHING = {
         OMPI_C_MPI_WIN_DUP_FN OMPI_C_MPI_WIN_NULL_COPY_FN OMPI_C_MPI_WIN_NULL_DELETE_FN""",
     "The parameter is the program's variable for a pointer": """
         MPI_Alloc_mem MPI_Win_allocate MPI_Win_allocate_shared MPI_Win_shared_query
-        MPI_Attr_get MPI_Comm_get_attr MPI_Type_get_attr MPI_Win_get_attr""",
+        MPI_Attr_get MPI_Comm_get_attr MPI_Type_get_attr""",
     "The parameter is the program's variable for a handle": """
         MPI_T_cvar_handle_alloc MPI_T_pvar_handle_alloc MPI_T_event_handle_alloc""",
 }
@@ -39,7 +39,9 @@ BUFFERS = {"ARG_SEND_BUFFER", "ARG_RECV_BUFFER", "ARG_EXTRA_BUFFER", "ARG_VALUE"
 TYPES = {
     r"ARG_\w+_TYPES?(?<!GPU_TYPE)": "MPI_Datatype",
     r"ARG_COMM\w*": "MPI_Comm",
-    "ARG_WINDOW": "MPI_Win",
+    r"ARG_WINDOW\w*": "MPI_Win",
+    "ARG_DISPLACEMENT": "MPI_Aint",
+    "ARG_GROUP": "MPI_Group",
     "ARG_FILE": "MPI_File",
     "ARG_OFFSET": "MPI_Offset",
     "ARG_OP": "MPI_Op",

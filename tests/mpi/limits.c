@@ -7,7 +7,6 @@
 static void refuse_windows(void *device)
 {
     MPI_Win window = MPI_WIN_NULL;
-    FAILS(MPI_Win_create(device, 4, 1, MPI_INFO_NULL, MPI_COMM_WORLD, &window), MPI_ERR_BUFFER);
     MPI_Win_allocate(16, 1, MPI_INFO_NULL, MPI_COMM_WORLD, &(void *){NULL}, &window);
     errors_count_on_window(window);
     FAILS(MPI_Win_attach(window, device, 4), MPI_ERR_BUFFER);

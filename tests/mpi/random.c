@@ -1,6 +1,6 @@
 /* A random MPI program. Rank R writes what it saw to the file TRANSCRIPT.R.
  *
- *     random MEMORY TRANSCRIPT all|collectives|files|windows SEED STEPS [FIRST_STEP] */
+ *     random MEMORY TRANSCRIPT all|collectives|files|windows|created SEED STEPS [FIRST_STEP] */
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -35,6 +35,7 @@ static const struct {
     /* These are slow to set up, so they have programs of their own. */
     {"files", step_file, 0},
     {"windows", step_window, 0},
+    {"created", step_created_window, 0},
 };
 
 static size_t kind_random(const char *program)

@@ -124,6 +124,36 @@ sim_windows_random() {
     agrees mixed
 }
 
+# Open MPI 4.1 accumulates wrongly in host memory from MPI_Win_create, so it gets none.
+sim_windows_on_devices() {
+    TEST_MPI_ALLOCATE=1 reference 2 18 25 created
+    agrees device
+    agrees device SIM_GPUS=2 SIM_PEER=none
+    agrees private
+    [[ $family != openmpi ]] || return 0
+    TEST_MPI_ALLOCATE=1 reference 3 19 12 created
+    agrees mixed
+    agrees odd
+}
+
+gpu_windows_on_devices() {
+    TEST_MPI_ALLOCATE=1 reference 2 18 25 created
+    agrees device
+    [[ $family == openmpi ]] || agrees mixed
+}
+
+any_windows_on_devices_rules() {
+    local cases=(device_window_{epochs,counters,types,errors})
+    FERRY_LOG=info layered 2 "$programs/directed" device device_window_types
+    contains err "; 0 bytes went through the host"
+    layered 2 "$programs/directed" device "${cases[@]}"
+    contains err "MPI_Put: 8 bytes at displacement 99 do not fit rank 1's window, which has 400 bytes"
+    FERRY_PATH=mailbox layered 2 "$programs/directed" device "${cases[@]}"
+    layered 3 "$programs/directed" device device_window_counters
+    FERRY_MACHINES=2 layered 2 "$programs/directed" device device_window_apart
+    contains err "needs all its ranks on one machine"
+}
+
 gpu_files_random() {
     reference 2 12 60 files
     agrees mixed
@@ -162,7 +192,7 @@ directed_cases() {
     layered 2 "$programs/directed" device petsc_check spill reused_address default_stream \
         no_current_context threads refusals reduce_in_place
     local call
-    for call in Free_mem T_cvar_{read,write} Win_{create,attach}; do
+    for call in Free_mem T_cvar_{read,write} Win_attach; do
         grep -qw "MPI_$call" err || fail "MPI_$call was not refused by name"
     done
 }

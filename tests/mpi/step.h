@@ -101,5 +101,6 @@ void step_reduce_local(void);
 void step_pack(void);
 void step_file(void);
 void step_window(void);
+void step_created_window(void);
 
 #endif

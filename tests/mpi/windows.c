@@ -1,5 +1,6 @@
-/* One-sided calls on a window in host memory. Each has a zone of its own there, so their order does
- * not show. */
+/* One-sided calls on a window. Each has a zone of its own there, so their order does not show. */
+#include <stdlib.h>
+
 #include "mpi/step.h"
 
 enum {
@@ -191,7 +192,8 @@ static void run_epoch(struct access *accesses, const struct team *team, int zone
         MPI_Win_unlock_all(window);
 }
 
-void step_window(void)
+/* The MPI allocates the window's memory, or else it is of any kind. */
+static void use_window(bool is_allocated)
 {
     struct team team = team_random(0);
     struct access accesses[ACCESSES];
@@ -206,7 +208,14 @@ void step_window(void)
     size_t bytes = (size_t)zone * ACCESSES * team.size;
     char *exposed = NULL;
     MPI_Win window = MPI_WIN_NULL;
-    MPI_Win_allocate((MPI_Aint)bytes, 1, MPI_INFO_NULL, team.comm, &exposed, &window);
+    struct buffer part = {0};
+    uint64_t seed = random_next(&local);
+    if (is_allocated) {
+        MPI_Win_allocate((MPI_Aint)bytes, 1, MPI_INFO_NULL, team.comm, &exposed, &window);
+    } else {
+        part = memory_create(bytes, 0, seed);
+        exposed = part.image;
+    }
     bytes_fill(exposed, bytes, random_next(&local));
     /* Half of the comparisons succeed. */
     for (size_t at = 0; at < bytes; at += zone)
@@ -215,19 +224,38 @@ void step_window(void)
         *(int *)accesses[i].compare.memory.image = pick(&local, 2);
         buffer_upload(&accesses[i].compare.memory);
     }
+    if (!is_allocated)
+        buffer_upload(&part);
     rank_enter(&self);
+    if (!is_allocated)
+        MPI_Win_create(part.data, (MPI_Aint)bytes, 1, MPI_INFO_NULL, team.comm, &window);
     MPI_Barrier(team.comm);
 
     run_epoch(accesses, &team, zone, window);
     MPI_Barrier(team.comm);
     MPI_Win_lock(MPI_LOCK_SHARED, team.rank, 0, window);
+    if (!is_allocated)
+        buffer_download(&part);
+    rank_enter(&self);
     record_bytes("window", exposed, bytes);
     MPI_Win_unlock(team.rank, window);
     MPI_Win_free(&window);
+    if (!is_allocated)
+        memory_free(&part);
     for (struct access *each = accesses; each < accesses + ACCESSES; each++) {
         region_free(&each->origin);
         region_finish("compared", &each->compare);
         region_finish("result", &each->result);
     }
     team_leave(&team);
+}
+
+void step_window(void)
+{
+    use_window(true);
+}
+
+void step_created_window(void)
+{
+    use_window(getenv("TEST_MPI_ALLOCATE"));
 }

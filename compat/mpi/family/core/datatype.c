@@ -141,6 +141,7 @@ int datatype_make_layout(struct datatype *type)
     type->element_bytes = flat.element_bytes;
     type->uniform_bytes = flat.uniform_bytes;
     type->element = flat.element;
+    type->basic = flat.basic;
     free(flat.pieces);
     return error;
 }

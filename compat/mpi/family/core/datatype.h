@@ -18,7 +18,7 @@ struct datatype {
     size_t contiguous_bytes; /* from the start of a row, that lie together at `run_offset` */
     MPI_Count run_offset;
     size_t flat_bytes, element_bytes, uniform_bytes; /* as in struct flat */
-    MPI_Datatype element;                            /* likewise */
+    MPI_Datatype element, basic;                     /* likewise */
 };
 
 /* NULL if `handle` is no datatype. */

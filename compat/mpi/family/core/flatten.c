@@ -163,6 +163,7 @@ static int repeat(struct flat *flat, const struct flat *part, MPI_Count offset, 
         flat->element_bytes = part->element_bytes;
     flat->element =
         !flat->bytes || flat->element == part->element ? part->element : MPI_DATATYPE_NULL;
+    flat->basic = !flat->bytes || flat->basic == part->basic ? part->basic : MPI_DATATYPE_NULL;
     MPI_Count uniform_copies = part->uniform_bytes < part->bytes ? 1 : count;
     if (flat->uniform_bytes == flat->bytes && flat->element_bytes == part->element_bytes)
         flat->uniform_bytes += uniform_copies * part->uniform_bytes;
@@ -198,6 +199,7 @@ static int add_element(MPI_Datatype type, struct flat *flat)
     TRY(PMPI_Type_size_x(type, &size));
     flat->bytes = flat->element_bytes = flat->uniform_bytes = size;
     flat->element = size == extent_of(type) ? type : MPI_DATATYPE_NULL;
+    flat->basic = type;
     if (!size)
         return MPI_SUCCESS;
     if (size == extent_of(type))

@@ -11,6 +11,7 @@ struct flat {
     MPI_Count element_bytes; /* the size of the first basic element */
     MPI_Count uniform_bytes; /* from the start, that are in basic elements of that size */
     MPI_Datatype element;    /* the gapless predefined type of all of it, or MPI_DATATYPE_NULL */
+    MPI_Datatype basic;      /* the same, but it may have a gap */
 };
 
 /* A row of the type is a row of these pieces, `extent` apart. They may be only a part of it. */

@@ -3,19 +3,6 @@
 
 #include "core/layer.h"
 
-int handle_expose(struct call *call)
-{
-    if (!*call_word(call, ARG_SIZE) || ferry_host_can_reach(call_pointer(call, ARG_RECV_BUFFER)))
-        return layer_pass(call);
-    int error =
-        layer_refuse(MPI_ERR_BUFFER, "a window cannot lie in device memory. Use host or "
-                                     "managed memory. Puts and gets may still take device buffers");
-    if (!call_has(call, ARG_WINDOW))
-        return error;
-    PMPI_Win_call_errhandler(call_window(call), -error);
-    return -error;
-}
-
 static int pass_unlocked(const struct call *call)
 {
     return layer_raise(MPI_COMM_NULL, layer_call(call->index, call->words));

@@ -1,11 +1,9 @@
-/* Puts, gets, accumulates and atomics whose own buffers are on a device. The MPI works on
+/* Puts, gets, accumulates and atomics from device buffers to host memory. The MPI works on
  * stand-ins, which last until a synchronisation or the request completes the call. */
 #include "core/checking.h"
 #include "core/operation.h"
+#include "rma/device_access.h"
 #include "rma/window.h"
-
-static const enum arg buffer_args[ACCESS_BUFFERS] = {
-    [ORIGIN] = ARG_SEND_BUFFER, [COMPARE] = ARG_EXTRA_BUFFER, [RESULT] = ARG_RECV_BUFFER};
 
 /* The buffers that the MPI cannot reach. The others have no bytes here. */
 struct buffers {
@@ -13,57 +11,21 @@ struct buffers {
     size_t bytes, target_bytes;
 };
 
-static bool describe(struct data *data, const struct call *call, enum arg arg)
-{
-    if (call_has(call, ARG_TARGET_COUNT))
-        return data_from_call(data, call, arg);
-    if (!data_describe(data, call_pointer(call, arg), 1, call_type(call, ARG_RECV_TYPE)))
-        return false;
-    data_locate(data);
-    return true;
-}
-
 /* False if the MPI will touch no device memory, which includes the calls that it refuses. */
 static bool find_device_buffers(struct buffers *buffers, const struct call *call)
 {
-    bool ignores_origin =
-        call_has(call, ARG_OP) && call_has(call, ARG_RECV_BUFFER) && call_op(call) == MPI_NO_OP;
-    buffers->bytes = 0;
-    for (int i = 0; i < ACCESS_BUFFERS; i++) {
-        struct data *data = &buffers->each[i];
-        bool is_used = call_has(call, buffer_args[i]) && !(i == ORIGIN && ignores_origin);
-        if (is_used && !describe(data, call, buffer_args[i]))
-            return false;
-        if (!is_used || !data_is_out_of_reach(data))
-            data->bytes = 0;
-        buffers->bytes += data->bytes;
-    }
-    if (!buffers->bytes || call_int(call, ARG_DEST) == MPI_PROC_NULL ||
-        call_window(call) == MPI_WIN_NULL)
-        return false;
     struct data target;
-    bool is_valid = call_has(call, ARG_TARGET_COUNT)
-                        ? data_describe(&target, NULL, call_count(call, ARG_TARGET_COUNT),
-                                        call_type(call, ARG_TARGET_TYPE))
-                        : data_describe(&target, NULL, 1, call_type(call, ARG_RECV_TYPE));
+    if (!access_describe(call, buffers->each, &target))
+        return false;
+    buffers->bytes = 0;
     buffers->target_bytes = target.bytes;
-    return is_valid;
-}
-
-/* The MPIs do not look, and would write past the stand-in or the target's data. */
-static int check_sizes(const struct buffers *buffers)
-{
-    size_t origin = buffers->each[ORIGIN].bytes;
-    size_t result = buffers->each[RESULT].bytes;
-    if (origin > buffers->target_bytes)
-        return layer_refuse(MPI_ERR_TRUNCATE,
-                            "the origin has %zu bytes, but the target has room for %zu", origin,
-                            buffers->target_bytes);
-    if (result && result < buffers->target_bytes)
-        return layer_refuse(MPI_ERR_TRUNCATE,
-                            "the target has %zu bytes, but the buffer has room for %zu",
-                            buffers->target_bytes, result);
-    return MPI_SUCCESS;
+    for (struct data *each = buffers->each; each < buffers->each + ACCESS_BUFFERS; each++) {
+        if (!data_is_out_of_reach(each))
+            *each = (struct data){0};
+        buffers->bytes += each->bytes;
+    }
+    return buffers->bytes && call_int(call, ARG_DEST) != MPI_PROC_NULL &&
+           call_window(call) != MPI_WIN_NULL;
 }
 
 static int stage(struct access *access, int index, const struct data *data, struct call *call)
@@ -77,7 +39,7 @@ static int stage(struct access *access, int index, const struct data *data, stru
     if (data->type->is_derived)
         TRY(ERROR_OF(
             REAL(Put)(standin->base, 0, type, MPI_PROC_NULL, 0, 0, type, call_window(call))));
-    standin_replace(standin, call, buffer_args[index]);
+    standin_replace(standin, call, access_buffer_args[index]);
     return index == RESULT ? MPI_SUCCESS : standin_load(standin);
 }
 
@@ -86,7 +48,7 @@ static int issue(struct call *call, const struct buffers *buffers, struct operat
                  struct access **holder)
 {
     struct access *access = NULL;
-    TRY(check_sizes(buffers));
+    TRY(access_check_sizes(buffers->each, buffers->target_bytes));
     TRY(access_create(call_window(call), call_int(call, ARG_DEST), buffers->bytes, &access));
     access->target_bytes = buffers->target_bytes;
     int error = MPI_SUCCESS;
@@ -171,6 +133,10 @@ int handle_access(struct call *call)
 {
     struct buffers buffers;
     int error = MPI_SUCCESS;
+    struct device_window *window = device_window_find(call_window(call));
+    struct target *target = device_window_target(window, call_int(call, ARG_DEST));
+    if (target)
+        return window_raise(call_window(call), device_access(window, target, call));
     if (!find_device_buffers(&buffers, call))
         return layer_pass(call);
     /* Another thread may free a type while this one waits. */

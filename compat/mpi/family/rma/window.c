@@ -5,6 +5,7 @@
 #include <stdlib.h>
 
 #include "core/checking.h"
+#include "rma/epochs.h"
 
 enum {
     MOST_WEIGHT = 16 << 20, /* bytes that a locked window keeps staged */
@@ -152,11 +153,11 @@ int access_end(struct access *access, int error)
 int handle_window_sync(struct call *call)
 {
     if (!in_flight)
-        return layer_call(call->index, call->words);
+        return handle_window_epoch(call);
     layer_lock();
     int error = synchronise(call);
     layer_unlock();
-    return window_raise(call_window(call), error);
+    return error ? window_raise(call_window(call), error) : epochs_follow(call);
 }
 
 /* A lock on MPI_PROC_NULL begins no epoch. Without the memory to count one, nothing is flushed. */
@@ -173,7 +174,8 @@ static void count_lock(const struct call *call, int change)
 
 int handle_window_lock(struct call *call)
 {
-    TRY(layer_call(call->index, call->words));
+    epochs_spare_lock(call);
+    TRY(handle_window_epoch(call));
     count_lock(call, 1);
     return MPI_SUCCESS;
 }
@@ -191,9 +193,9 @@ int handle_window_free(struct call *call)
     const MPI_Win *handle = call_pointer(call, ARG_WINDOW);
     struct window *window = handle ? find(*handle) : NULL;
     if (!window)
-        return layer_pass(call);
+        return device_window_pass_free(call);
     tdelete(window, &windows, compare);
-    int error = layer_pass(call);
+    int error = device_window_pass_free(call);
     if (error) {
         tsearch(window, &windows, compare);
         return error;

@@ -5,13 +5,7 @@
 #include <sys/queue.h>
 
 #include "core/standin.h"
-
-enum {
-    ORIGIN,
-    COMPARE,
-    RESULT,
-    ACCESS_BUFFERS
-};
+#include "rma/arguments.h"
 
 struct access {
     struct window *window;
