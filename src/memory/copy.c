@@ -111,6 +111,11 @@ ferry_status copy_sides(const struct side *to, const struct side *from, size_t b
                    : bounce(to, from, bytes, spread);
 }
 
+ferry_status copy_sides_by_host(const struct side *to, const struct side *from, size_t bytes)
+{
+    return bounce(to, from, bytes, &(struct side){0});
+}
+
 ferry_status ferry_copy(ferry_view to, ferry_view from, size_t bytes)
 {
     if (!bytes)

@@ -29,5 +29,7 @@ static inline struct side side_on_gpu(struct gpu *gpu, void *address)
 cu_address side_reach_from(const struct gpu *gpu, const struct side *side);
 
 ferry_status copy_sides(const struct side *to, const struct side *from, size_t bytes);
+/* The same through pinned memory, for sides on a GPU. */
+ferry_status copy_sides_by_host(const struct side *to, const struct side *from, size_t bytes);
 
 #endif

@@ -1,8 +1,11 @@
 /* Memory that a lender's peers read and write at will, for as long as its owner keeps it. */
 #include <string.h>
 
+#include "base/sizes.h"
 #include "memory/layout.h"
 #include "p2p/lender.h"
+
+#define MOST_BOUNCED (1 * MIB)
 
 struct exposure {
     struct exported_buffer exported;
@@ -67,6 +70,17 @@ static ferry_status open_view(ferry_lender *lender, const ferry_exposure *ticket
     return FERRY_OK;
 }
 
+/* A copy within a time-sliced GPU waits for a turn of it, and copies to and from the host do not.
+ */
+static ferry_status copy(const ferry_lender *lender, const struct side *to, const struct side *from,
+                         size_t bytes)
+{
+    if (lender->gpu->is_time_sliced && bytes <= MOST_BOUNCED && to->gpu && from->gpu &&
+        !to->view.layout && !from->view.layout)
+        return copy_sides_by_host(to, from, bytes);
+    return copy_sides(to, from, bytes);
+}
+
 ferry_status ferry_exposure_read(ferry_lender *lender, const ferry_exposure *ticket, ferry_view to,
                                  ferry_view from, size_t bytes)
 {
@@ -74,7 +88,7 @@ ferry_status ferry_exposure_read(ferry_lender *lender, const ferry_exposure *tic
     struct side source;
     TRY(open_view(lender, ticket, from, bytes, &source));
     TRY(side_inspect(to, bytes, &target));
-    return copy_sides(&target, &source, bytes);
+    return copy(lender, &target, &source, bytes);
 }
 
 ferry_status ferry_exposure_write(ferry_lender *lender, const ferry_exposure *ticket, ferry_view to,
@@ -84,5 +98,5 @@ ferry_status ferry_exposure_write(ferry_lender *lender, const ferry_exposure *ti
     struct side source;
     TRY(open_view(lender, ticket, to, bytes, &target));
     TRY(side_inspect(from, bytes, &source));
-    return copy_sides(&target, &source, bytes);
+    return copy(lender, &target, &source, bytes);
 }

@@ -144,7 +144,7 @@ gpu_windows_on_devices() {
 
 any_windows_on_devices_rules() {
     local cases=(device_window_{epochs,counters,types,errors})
-    FERRY_LOG=info layered 2 "$programs/directed" device device_window_types
+    FERRY_LOG=info layered 2 "$programs/directed" device device_window_types # needs no porter
     contains err "; 0 bytes went through the host"
     layered 2 "$programs/directed" device "${cases[@]}"
     contains err "MPI_Put: 8 bytes at displacement 99 do not fit rank 1's window, which has 400 bytes"
