@@ -89,7 +89,7 @@ static __attribute__((noinline)) int enter(struct row *row, struct call *call)
 
 #define ENTRY(entry, symbol, library, handle, detail)                                              \
     EXPORTED any_function entry;                                                                   \
-    static struct row row_##entry = {#symbol, library, detail, handle, .own = entry};              \
+    static struct row row_##entry = {#symbol, library, detail, handle, .own = (entry)};            \
     int entry(WORD_PARAMETERS)                                                                     \
     {                                                                                              \
         return enter(&row_##entry, &(struct call){.words = {WORD_ARGUMENTS}});                     \

@@ -215,6 +215,56 @@ static void start_without_gpu(struct rank *rank)
     CHECK_OK(ferry_comm_init_rank(&id, rank->index, rank->size, &options, &rank->comm));
 }
 
+/* Each rank reads and writes rank 0's exposure in turn, from memory of every kind. */
+static void expose(struct rank *rank, ferry_lender *lender, struct spread *exposed)
+{
+    struct {
+        ferry_exposure ticket;
+        char *base;
+    } *shown = (void *)tickets;
+    job_barrier(rank);
+    if (rank->index == 0) {
+        shown->base = exposed->view.base;
+        CHECK_STATUS(ferry_expose(lender, shown->base, 0, &shown->ticket), FERRY_ERR_ARGUMENT);
+        CHECK_STATUS(ferry_expose(lender, exposed->buffer.image, 1, &shown->ticket),
+                     FERRY_ERR_UNSUPPORTED);
+        CHECK_OK(ferry_expose(lender, shown->base, BYTES, &shown->ticket));
+    }
+    job_barrier(rank);
+    ferry_view far = {shown->base, NULL};
+    for (int turn = 0; turn < rank->size * MEMORY_KINDS; turn++, job_barrier(rank)) {
+        if (turn % rank->size != rank->index)
+            continue;
+        struct spread_plan plan = {turn / rank->size, BYTES, turn & 1, .seed = 100 + turn};
+        struct spread from = spread_create(rank, plan);
+        plan.seed = 0;
+        struct spread to = spread_create(rank, plan);
+        CHECK_OK(ferry_exposure_write(lender, &shown->ticket, far, from.view, BYTES));
+        for (int shift = -1; shift <= 1; shift += 2)
+            CHECK_ERROR(ferry_exposure_write(lender, &shown->ticket,
+                                             (ferry_view){shown->base + shift, NULL}, to.view,
+                                             BYTES),
+                        FERRY_ERR_ARGUMENT, "do not lie in what rank 0 exposes");
+        CHECK_STATUS(ferry_exposure_read(lender, &(ferry_exposure){{0}}, to.view, far, BYTES),
+                     FERRY_ERR_ARGUMENT);
+        CHECK_OK(ferry_exposure_read(lender, &shown->ticket, to.view, far, BYTES));
+        spread_verify(&to, 100 + turn, BYTES);
+        spread_free(&from);
+        spread_free(&to);
+    }
+}
+
+static void all_exposures(struct rank *rank)
+{
+    start_without_gpu(rank);
+    struct spread spread = own_bytes(rank);
+    ferry_lender *lender = lending_start(rank);
+    expose(rank, lender, &spread);
+    ferry_lender_destroy(lender);
+    job_barrier(rank);
+    spread_free(&spread);
+}
+
 static void all_loans(struct rank *rank)
 {
     start_without_gpu(rank);
@@ -300,6 +350,12 @@ void suite_cases(void)
     lending_case("all/gpus", ON_SIM, job);
     job.per_process = 3;
     lending_case("all/threads-with-gpus", ON_SIM, job);
+    job.body = all_exposures;
+    lending_case("exposures/threads-with-gpus", ON_SIM, job);
+    job.per_process = 0;
+    lending_case("exposures/gpus", ON_SIM, job);
+    job.gpus = 0;
+    lending_case("exposures/processes", ON_DEVICES, job);
     lending_case("self", ON_SIM, (struct job){.body = lend_to_self, .ranks = 1});
     lending_case("freed", ON_SIM, (struct job){.body = let_go_of_freed, .ranks = 2});
     lending_case("lender-dies", ON_SIM,

@@ -2,6 +2,13 @@
  * on with the call, so it stands between the MPI and these handlers to learn of the error. */
 #include "core/layer.h"
 
+#ifdef OPEN_MPI
+/* It returns the error, and gives its handlers more arguments. */
+int handle_create_errhandler(struct call *call)
+{
+    return layer_pass(call);
+}
+#else
 typedef void error_function(void *object, int *code, ...);
 
 #define PLACES(X) X(0) X(1) X(2) X(3) X(4) X(5) X(6) X(7) X(8) X(9) X(10) X(11) X(12) X(13) X(14)
@@ -24,7 +31,6 @@ PLACES(DEFINE)
 
 int handle_create_errhandler(struct call *call)
 {
-#ifndef OPEN_MPI /* which passes more arguments */
     error_function *function = (error_function *)*call_word(call, ARG_FUNCTION);
     for (size_t place = 0; function && place < sizeof relays / sizeof *relays; place++)
         if (!functions[place] || functions[place] == function) {
@@ -32,6 +38,6 @@ int handle_create_errhandler(struct call *call)
             *call_word(call, ARG_FUNCTION) = (word)relays[place];
             break;
         }
-#endif
     return layer_pass(call);
 }
+#endif

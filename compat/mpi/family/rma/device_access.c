@@ -61,12 +61,17 @@ static int combine(const struct data *given, const struct data *kept, MPI_Op op)
     return MPI_SUCCESS;
 }
 
+static bool reads_elements(const struct data *origin, MPI_Op op)
+{
+    return origin->type && origin->bytes && op != MPI_REPLACE;
+}
+
 /* With MPI_OP_NULL it compares and swaps. */
 static int update(const struct work *work, MPI_Op op, struct row rows[ACCESS_BUFFERS])
 {
     const struct data *origin = &work->own[ORIGIN];
     const struct data *old = &rows[RESULT].data;
-    bool needs_old = origin->bytes && op != MPI_REPLACE;
+    bool needs_old = reads_elements(origin, op);
     if (needs_old) {
         TRY(row_load(&rows[ORIGIN], origin));
         TRY(row_create(&rows[RESULT], origin));
@@ -90,9 +95,8 @@ static int accumulate(const struct work *work, MPI_Op op)
 {
     const struct data *origin = &work->own[ORIGIN];
     struct row rows[ACCESS_BUFFERS] = {0};
-    if (origin->bytes && op != MPI_REPLACE &&
-        (origin->type->basic == MPI_DATATYPE_NULL ||
-         origin->type->basic != work->theirs.type->basic))
+    if (reads_elements(origin, op) && (origin->type->basic == MPI_DATATYPE_NULL ||
+                                       origin->type->basic != work->theirs.type->basic))
         return layer_refuse(MPI_ERR_TYPE, "the origin's and the target's types must be made of one "
                                           "and the same predefined type");
     pthread_mutex_lock(&work->target->part->accumulating);

@@ -45,8 +45,10 @@ static int learn(struct lesson *lesson, const struct hatch *hatch)
     flat->count = errand->piece_count;
     flat->bytes = errand->item_bytes;
     lesson->slice.extent = errand->extent;
-    return layer_check(
-        ferry_layout_create(flat->pieces, flat->count, errand->extent, &lesson->type.layout));
+    ferry_layout *layout = NULL;
+    ferry_status status = ferry_layout_create(flat->pieces, flat->count, errand->extent, &layout);
+    lesson->type.layout = layout;
+    return layer_check(status);
 }
 
 static int carry(struct lesson *lesson, struct hatch *hatch)
