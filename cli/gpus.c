@@ -10,12 +10,10 @@
 #include "base/settings.h"
 #include "base/sizes.h"
 #include "doctor/probe.h"
+#include "gpus_variables.h"
 #include "launch.h"
 #include "preload.h"
 #include "usage.h"
-
-#define SELECTION "CUDA_VISIBLE_DEVICES"
-#define PLAN "FERRY_GPUS"
 
 enum {
     DRIVER_PATIENCE_SECONDS = 120
@@ -39,30 +37,6 @@ bool gpus_take(const char *command, int option, const char *text, struct gpus_op
     if (option == GPUS_REAL)
         options->real = text;
     return true;
-}
-
-static bool read_plan(struct plan *plan)
-{
-    const char *text = getenv(PLAN);
-    return text && plan_read(text, plan);
-}
-
-bool gpus_are_virtual(void)
-{
-    struct plan plan;
-    return read_plan(&plan);
-}
-
-void gpus_show_real(void)
-{
-    struct plan plan;
-    if (!read_plan(&plan))
-        return;
-    char names[PLAN_MOST_GPUS * PLAN_NAME_BYTES], *end = names;
-    for (int real = 0; real < plan.real_count; real++)
-        end += sprintf(end, "%s%s", real ? "," : "", plan.real[real].name);
-    setenv(SELECTION, names, 1);
-    unsetenv(PLAN);
 }
 
 static cu_result describe_real(int device, struct real_gpu *real)

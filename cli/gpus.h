@@ -42,8 +42,4 @@ bool gpus_take(const char *command, int option, const char *text, struct gpus_op
  * status after a complaint. */
 int gpus_show(const char *command, const struct gpus_options *options);
 
-/* Changes it so that programs see the real GPUs under the virtual ones, if there are any. */
-void gpus_show_real(void);
-bool gpus_are_virtual(void);
-
 #endif

@@ -11,7 +11,7 @@
 #include <unistd.h>
 
 #include "child.h"
-#include "gpus.h"
+#include "gpus_variables.h"
 #include "run/orphans.h"
 
 #define CONTROL "nvidia-cuda-mps-control"

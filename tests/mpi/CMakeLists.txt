@@ -126,7 +126,8 @@ foreach(family openmpi mpich abi)
   add_cases(${family} gpu random files windows directed mixing extensions loading fortran nvshmem cufftmp)
 endforeach()
 # The third build of one source: CI's time goes to the cases that depend on its handles.
-set_property(TEST sim.mpi.abi.random sim.mpi.abi.mixing APPEND PROPERTY LABELS release)
+set_property(TEST sim.mpi.abi.random sim.mpi.abi.mixing sim.mpi.abi.extensions
+             APPEND PROPERTY LABELS release)
 
 find_package(Python3 3.9 COMPONENTS Interpreter)
 if(NOT Python3_FOUND)

@@ -4,6 +4,7 @@
 #include <stdarg.h>
 #include <stdatomic.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <unistd.h>
 
 /* A program of MPI sessions never says how it uses threads. */
@@ -82,6 +83,13 @@ int layer_raise(MPI_Comm comm, int error)
         return error;
     PMPI_Comm_call_errhandler(comm == MPI_COMM_NULL ? MPI_COMM_WORLD : comm, -error);
     return -error;
+}
+
+int layer_raise_on_window(MPI_Win handle, int error)
+{
+    if (error < 0)
+        PMPI_Win_call_errhandler(handle, -error);
+    return abs(error);
 }
 
 int layer_call(enum call_index index, const word *words)

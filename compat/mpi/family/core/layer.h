@@ -81,5 +81,6 @@ int layer_out_of_memory(void);
 
 /* Runs the error handler if `error` is negated, and gives the code for the program. */
 int layer_raise(MPI_Comm comm, int error);
+int layer_raise_on_window(MPI_Win handle, int error);
 
 #endif

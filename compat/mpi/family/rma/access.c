@@ -95,7 +95,7 @@ static int start(struct operation *operation)
     TRY(issue(requested->call, requested->buffers, operation, &requested->access));
     /* The MPI has the call by now, so an error here goes only to the handler. */
     if (may_complete_early(requested->call))
-        window_raise(requested->window, access_flush(requested->access));
+        layer_raise_on_window(requested->window, access_flush(requested->access));
     return MPI_SUCCESS;
 }
 
@@ -103,8 +103,8 @@ static bool finish(struct operation *operation)
 {
     struct requested *requested = (struct requested *)operation;
     if (requested->access)
-        operation->error =
-            window_raise(requested->window, access_end(requested->access, operation->error));
+        operation->error = layer_raise_on_window(requested->window,
+                                                 access_end(requested->access, operation->error));
     return true;
 }
 
@@ -136,7 +136,7 @@ int handle_access(struct call *call)
     struct device_window *window = device_window_find(call_window(call));
     struct target *target = device_window_target(window, call_int(call, ARG_DEST));
     if (target)
-        return window_raise(call_window(call), device_access(window, target, call));
+        return layer_raise_on_window(call_window(call), device_access(window, target, call));
     if (!find_device_buffers(&buffers, call))
         return layer_pass(call);
     /* Another thread may free a type while this one waits. */
@@ -146,5 +146,5 @@ int handle_access(struct call *call)
     else
         error = issue(call, &buffers, NULL, NULL);
     visit_types(&buffers, datatype_release);
-    return window_raise(call_window(call), error);
+    return layer_raise_on_window(call_window(call), error);
 }

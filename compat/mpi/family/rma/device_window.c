@@ -7,7 +7,6 @@
 #include "core/communicator.h"
 #include "core/gpu.h"
 #include "core/machine.h"
-#include "rma/window.h"
 
 enum {
     CACHE_LINE = 64
@@ -201,9 +200,10 @@ int handle_window_attach(struct call *call)
 {
     if (!is_device_memory(call))
         return layer_pass(call);
-    return window_raise(call_window(call),
-                        layer_refuse(MPI_ERR_BUFFER, "a dynamic window cannot take device memory. "
-                                                     "Use MPI_Win_create, or managed memory"));
+    return layer_raise_on_window(call_window(call),
+                                 layer_refuse(MPI_ERR_BUFFER,
+                                              "a dynamic window cannot take device memory. "
+                                              "Use MPI_Win_create, or managed memory"));
 }
 
 int device_window_pass_free(const struct call *call)

@@ -5,7 +5,6 @@
 #include "core/gpu.h"
 #include "core/machine.h"
 #include "core/operation.h"
-#include "rma/window.h"
 
 enum {
     EXCLUSIVE = -1
@@ -149,7 +148,7 @@ int epochs_follow(const struct call *call)
     struct device_window *window = device_window_find(call_window(call));
     int error = window ? follow(window, call) : MPI_SUCCESS;
     layer_unlock();
-    return window_raise(call_window(call), error);
+    return layer_raise_on_window(call_window(call), error);
 }
 
 /* Two locks on one target could be taken in different orders. */

@@ -50,13 +50,6 @@ static struct window *find_or_add(MPI_Win handle)
     return NULL;
 }
 
-int window_raise(MPI_Win handle, int error)
-{
-    if (error < 0)
-        PMPI_Win_call_errhandler(handle, -error);
-    return abs(error);
-}
-
 /* Ends the accesses up to `serial` that go to `*target`, or with NULL to any. */
 static int end_accesses(struct window *window, const int *target, uint64_t serial)
 {
@@ -157,7 +150,7 @@ int handle_window_sync(struct call *call)
     layer_lock();
     int error = synchronise(call);
     layer_unlock();
-    return error ? window_raise(call_window(call), error) : epochs_follow(call);
+    return error ? layer_raise_on_window(call_window(call), error) : epochs_follow(call);
 }
 
 /* A lock on MPI_PROC_NULL begins no epoch. Without the memory to count one, nothing is flushed. */

@@ -27,7 +27,4 @@ int access_flush(const struct access *access);
 /* Copies its result to the device, unless there is an `error`, and frees it. */
 int access_end(struct access *access, int error);
 
-/* As layer_raise, with the window's error handler. */
-int window_raise(MPI_Win handle, int error);
-
 #endif
