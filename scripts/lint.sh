@@ -27,7 +27,7 @@ if ! "$mypy" --version >/dev/null 2>&1; then
 fi
 export RUFF_NO_CACHE=true
 
-sources='*.c *.h *.cu *.cuh'
+sources='*.c *.cpp *.h *.cu *.cuh'
 if [[ $1 == --format ]]; then
     for_files "$sources" clang-format -i
     for_files '*.py' "$ruff" format
