@@ -25,7 +25,7 @@ add_executable(status-cost status_cost_main.c)
 target_link_libraries(status-cost PRIVATE status_cost)
 
 foreach(family ${mpi_families})
-  add_executable(mpi-bench-${family} mpi_bench.c mpi_halo.c mpi_pingpong.c mpi_window.c)
+  add_executable(mpi-bench-${family} mpi_bench.c mpi_halo.c mpi_overlap.c mpi_pingpong.c mpi_window.c)
   target_link_libraries(mpi-bench-${family} PRIVATE bench_harness mpi_${family})
 endforeach()
 

@@ -146,10 +146,11 @@ def parse_options() -> argparse.Namespace:
     add("--nccl-sizes", default="64,32K,1M,16M,256M", metavar="LIST", help="(%(default)s)")
     add(
         "--one-way-sizes",
-        default="8,1K,16K,64K,128K,256K,1M,16M,256M",
+        default="8,1K,16K,128K,1M,16M,64M",
         metavar="LIST",
         help="(%(default)s)",
     )
+    add("--mpi-ranks", type=rank_counts, default="2,4", metavar="LIST", help="(%(default)s)")
     add("--mpi-allreduce-sizes", default="64,1M,16M,256M", metavar="LIST", help="(%(default)s)")
     add("--host-sizes", default="4:64M", metavar="LIST", help="(%(default)s)")
     add("--seconds", type=float, default=0.15, help="to spend on each size (%(default)s)")

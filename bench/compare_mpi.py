@@ -3,12 +3,31 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
-from compare_jobs import FERRY, LAYER, MIB, Comparison, Peer, figure, size_name, times_by_size
+from compare_jobs import (
+    FERRY,
+    LAYER,
+    MIB,
+    Comparison,
+    Peer,
+    Report,
+    figure,
+    size_name,
+    times_by_size,
+)
 
 RANKS = 2
 HALO_PIECES = 256 * 256
 HOST_ROUNDS = 3
+OVERLAP_TIMES = ("blocking", "nonblocking", "kernel", "together")
+LEAST_OVERLAP = 0.8
+
+
+class Job(NamedTuple):
+    operation: str
+    memory: str
+    sizes: str
 
 
 def with_layer(comparison: Comparison) -> Peer:
@@ -16,51 +35,85 @@ def with_layer(comparison: Comparison) -> Peer:
     return Peer(LAYER, [*launcher, comparison.options.ferry, "exec", program])
 
 
-def measure(
-    comparison: Comparison, mpi: Peer, operation: str, memory: str, sizes: str, label: str = ""
-) -> dict[int, float]:
-    command = [*mpi.on(RANKS), operation, "--memory", memory, "--sizes", sizes]
-    return times_by_size(comparison.run(mpi.name, RANKS, command, f"{operation} {memory} {label}"))
+def run(comparison: Comparison, mpi: Peer, ranks: int, job: Job, label: str = "") -> Report:
+    command = [*mpi.on(ranks), job.operation, "--memory", job.memory, "--sizes", job.sizes]
+    return comparison.run(mpi.name, ranks, command, f"{job.operation} {job.memory} {label}")
+
+
+def measure(comparison: Comparison, mpi: Peer, job: Job, label: str = "") -> dict[int, float]:
+    return times_by_size(run(comparison, mpi, RANKS, job, label))
 
 
 def against_cuda_aware(
     comparison: Comparison, operation: str, sizes: str
 ) -> Iterator[tuple[int, float, float | None, list[str]]]:
-    """For each size: the bytes, the layer's time, the best peer's, and the row's first cells."""
-    own = measure(comparison, with_layer(comparison), operation, "device", sizes)
-    peers = comparison.options.cuda_mpi if own else []
-    others = [measure(comparison, peer, operation, "device", sizes) for peer in peers]
-    for size, time_us in own.items():
-        times = [of_peer.get(size) for of_peer in others]
-        best = min(filter(None, times), default=None)
-        yield size, time_us, best, [size_name(size), *map(figure, (time_us, *times))]
+    """For each count of ranks and each size: the bytes, the layer's time, the best peer's, and the
+    row's first cells."""
+    job = Job(operation, "device", sizes)
+    for ranks in comparison.options.mpi_ranks:
+        own = times_by_size(run(comparison, with_layer(comparison), ranks, job))
+        peers = comparison.options.cuda_mpi if own else []
+        others = [times_by_size(run(comparison, peer, ranks, job)) for peer in peers]
+        for size, time_us in own.items():
+            times = [of_peer.get(size) for of_peer in others]
+            best = min(filter(None, times), default=None)
+            yield (
+                size,
+                time_us,
+                best,
+                [str(ranks), size_name(size), *map(figure, (time_us, *times))],
+            )
 
 
 def cuda_aware_heading(comparison: Comparison) -> list[str]:
-    return ["Size", FERRY, *(peer.name for peer in comparison.options.cuda_mpi)]
+    return ["Ranks", "Size", FERRY, *(peer.name for peer in comparison.options.cuda_mpi)]
 
 
-def part_one_way(comparison: Comparison) -> None:
-    results = against_cuda_aware(comparison, "pingpong", comparison.options.one_way_sizes)
-    rows = [[*cells, *comparison.within(own, best, 1.1)] for _size, own, best, cells in results]
+def show_no_slower(comparison: Comparison, title: str, operations: tuple[str, ...]) -> None:
+    rows = [
+        [operation, *cells, *comparison.within(own, best, 1)]
+        for operation in operations
+        for _size, own, best, cells in against_cuda_aware(
+            comparison, operation, comparison.options.one_way_sizes
+        )
+    ]
     comparison.show(
-        "One way between device buffers (µs): within 1.1 times the best CUDA-aware MPI",
-        [*cuda_aware_heading(comparison), "Ratio", "Outcome"],
+        f"{title} (µs): no slower than the best CUDA-aware MPI",
+        ["Exchange", *cuda_aware_heading(comparison), "Ratio", "Outcome"],
         rows,
     )
 
 
+def part_one_way(comparison: Comparison) -> None:
+    show_no_slower(comparison, "A message between device buffers", ("pingpong", "windowed"))
+
+
 def part_windows(comparison: Comparison) -> None:
-    rows = [
-        [call, *cells, *comparison.within(own, best, 1)]
-        for call in ("put", "get")
-        for _size, own, best, cells in against_cuda_aware(
-            comparison, f"window-{call}", comparison.options.one_way_sizes
-        )
-    ]
+    title = "A call and its flush on a device window"
+    show_no_slower(comparison, title, ("window-put", "window-get"))
+
+
+def part_iallreduce(comparison: Comparison) -> None:
+    job = Job("iallreduce", "device", comparison.options.mpi_allreduce_sizes)
+    rows = []
+    for ranks in comparison.options.mpi_ranks:
+        by_size: dict[int, dict[str, float]] = {}
+        for row in run(comparison, with_layer(comparison), ranks, job).get("results", []):
+            by_size.setdefault(row["bytes"], {})[row["operation"]] = row["time_us"]
+        for size, times in by_size.items():
+            blocking, alone, kernel, together = (times[name] for name in OVERLAP_TIMES)
+            overlap = 1 - (together - kernel) / alone
+            outcome = comparison.verdict(overlap >= LEAST_OVERLAP) if size == 16 * MIB else "-"
+            rows.append(
+                [str(ranks), size_name(size), figure(blocking), figure(alone)]
+                + comparison.within(alone, blocking, 1.1)
+                + [figure(kernel), figure(together), f"{overlap:.0%}", outcome]
+            )
     comparison.show(
-        "A call and its flush on a device window (µs): no slower than the best CUDA-aware MPI",
-        ["Call", *cuda_aware_heading(comparison), "Ratio", "Outcome"],
+        "MPI_Iallreduce and its wait on device memory (µs): within 1.1 times the blocking call, "
+        f"and {LEAST_OVERLAP:.0%} hidden behind a kernel at 16 MiB under MPS",
+        ["Ranks", "Size", "Blocking", "Non-blocking", "Ratio", "Outcome"]
+        + ["Kernel", "Together", "Overlap", "Outcome"],
         rows,
     )
 
@@ -88,7 +141,7 @@ def part_allreduce(comparison: Comparison) -> None:
 
 def part_halo(comparison: Comparison) -> None:
     typed, packed = (
-        measure(comparison, with_layer(comparison), operation, "device", "8,16,24")
+        measure(comparison, with_layer(comparison), Job(operation, "device", "8,16,24"))
         for operation in ("halo-typed", "halo-packed")
     )
     rows = []
@@ -109,7 +162,7 @@ def fastest_on_host(comparison: Comparison, operation: str, sizes: str) -> list[
     fastest: list[dict[int, float]] = [{}, {}]
     for turn in range(HOST_ROUNDS):
         for mpi, best in zip(mpis, fastest):
-            times = measure(comparison, mpi, operation, "host", sizes, str(turn))
+            times = measure(comparison, mpi, Job(operation, "host", sizes), str(turn))
             if not times:
                 return fastest
             for size, time_us in times.items():
@@ -120,8 +173,8 @@ def fastest_on_host(comparison: Comparison, operation: str, sizes: str) -> list[
 def part_host(comparison: Comparison) -> None:
     rows = []
     for calls, operation, sizes, allowed in (
-        ("Send and Recv", "pingpong", "8", 0.3),
-        ("Isend and Irecv", "pingpong-nonblocking", "8", 0.3),
+        ("Send and Recv", "pingpong", "8", 0.1),
+        ("Isend and Irecv", "pingpong-nonblocking", "8", 0.1),
         ("Allreduce", "allreduce", "64", 2),
     ):
         layered, alone = fastest_on_host(comparison, operation, sizes)
@@ -140,6 +193,7 @@ PARTS = {
     "one-way": part_one_way,
     "windows": part_windows,
     "allreduce": part_allreduce,
+    "iallreduce": part_iallreduce,
     "halo": part_halo,
     "host": part_host,
 }

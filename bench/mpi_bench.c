@@ -21,7 +21,9 @@ static const struct exchange {
 } exchanges[] = {
     {"pingpong", "one-way time, with MPI_Send and MPI_Recv", time_pingpong},
     {"pingpong-nonblocking", "the same with MPI_Isend and MPI_Irecv", time_nonblocking_pingpong},
-    {"window-put", "MPI_Put and MPI_Win_flush, by both ranks at once", time_puts},
+    {"windowed", "the time of a message, with up to 64 in flight", time_windowed_messages},
+    {"iallreduce", "MPI_Iallreduce, alone and around a kernel", time_overlap},
+    {"window-put", "MPI_Put and MPI_Win_flush, by all ranks at once", time_puts},
     {"window-get", "the same with MPI_Get", time_gets},
     {"halo-typed", "a strided face as a derived type; a size is one piece", time_typed_halo},
     {"halo-packed", "the same face, packed by hand and sent whole", time_packed_halo},
@@ -96,7 +98,7 @@ static const char *library_name(void)
 
 static void show_exchanges(void)
 {
-    printf("Usage: mpirun -n 2 mpi-bench EXCHANGE [--memory, --sizes, --seconds, --json]\n");
+    printf("Usage: mpirun -n RANKS mpi-bench EXCHANGE [--memory, --sizes, --seconds, --json]\n");
     for (const struct exchange *exchange = exchanges; exchange->name; exchange++)
         printf("  %-21s %s\n", exchange->name, exchange->help);
     printf("\n");
@@ -123,8 +125,10 @@ static const struct exchange *parse_options(int argc, char **argv, struct bench_
 
 static void run_exchange(const struct exchange *exchange, const struct bench_options *options)
 {
-    if (team.size != 2)
-        team_fail("%s takes 2 ranks, not %d", exchange->name, team.size);
+    bool is_halo = exchange->time == time_typed_halo || exchange->time == time_packed_halo;
+    if (is_halo ? team.size != 2 : team.size % 2)
+        team_fail("%s takes %s ranks, not %d", exchange->name, is_halo ? "2" : "an even number of",
+                  team.size);
     if (options->in_place || options->behind_kernel || options->staged)
         team_fail("--in-place, --behind-kernel and --staged are only for allreduce");
     if (options->device)

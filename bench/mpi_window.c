@@ -1,4 +1,4 @@
-/* A put or a get with its flush, from each rank to the other, under MPI_Win_lock_all. */
+/* A put or a get with its flush, from each rank to its neighbour, under MPI_Win_lock_all. */
 #include <mpi.h>
 
 #include "mpi_messages.h"
@@ -16,7 +16,7 @@ static void step(const void *state)
     const struct access *access = state;
     const struct workload *work = &access->work;
     int count = (int)work->count;
-    int peer = 1 - team.rank;
+    int peer = access->puts ? next_rank() : previous_rank();
     if (access->puts)
         MPI_Put(work->send, count, MPI_FLOAT, peer, 0, count, MPI_FLOAT, access->window);
     else

@@ -34,6 +34,11 @@ FERRY_API ferry_status ferry_setting(const char *variable, int64_t *value);
 /* 1 unless Ferry has unfinished calls on streams of that context. */
 FERRY_API int ferry_context_is_idle(const void *near);
 
+/* The same, but after 1 the calls of other threads wait until this one releases the context. A
+ * thread holds one context at most. */
+FERRY_API int ferry_context_hold(const void *near);
+FERRY_API void ferry_context_release(void);
+
 /* A stream for callers that have none, the same each time. NULL if there is no context. */
 FERRY_API ferry_status ferry_stream_borrow(const void *near, ferry_stream *stream);
 
@@ -93,6 +98,11 @@ typedef struct ferry_view {
  * kernel. Each view, to the end of its last element, lies wholly on a GPU or wholly on the host. */
 FERRY_API ferry_status ferry_copy(ferry_view to, ferry_view from, size_t bytes);
 
+/* Makes each element of `recv` the reduction of `send`'s and its own, and returns when it is there.
+ * Both lie on the host, or both in one context. `op` is no scaled sum. */
+FERRY_API ferry_status ferry_reduce_local(const void *send, void *recv, size_t count,
+                                          ferry_type type, ferry_op op);
+
 /* ---- Scratch memory, from pools ---- */
 
 typedef struct ferry_scratch {
@@ -131,6 +141,15 @@ FERRY_API void ferry_lender_destroy(ferry_lender *lender);
  * which peers it can read. Call it often: it is cheap when there is nothing new. */
 FERRY_API void ferry_lender_poll(ferry_lender *lender, const void *near);
 
+/* 1 once it has seen another process take turns with it on its GPU. A copy within that GPU then
+ * waits for a turn, and one to or from the host does not. */
+FERRY_API int ferry_lender_takes_turns(const ferry_lender *lender);
+
+/* FERRY_COMMONS_BYTES of memory that all ranks share, for the library's own protocols. Each rank
+ * has one such piece, zeroed at first. NULL if there is no such rank. */
+#define FERRY_COMMONS_BYTES (512 << 10)
+FERRY_API void *ferry_lender_commons(ferry_lender *lender, int rank);
+
 /* 1 while a loan to this rank has not been taken. */
 FERRY_API int ferry_lender_has_incoming(const ferry_lender *lender);
 
@@ -150,6 +169,18 @@ FERRY_API ferry_status ferry_loan_detach(ferry_lender *lender, const ferry_loan 
  * withdraws one by taking 0. That is an error if the peer was first, and may still be copying. */
 FERRY_API ferry_status ferry_loan_take(ferry_lender *lender, const ferry_loan *loan, ferry_view to,
                                        size_t bytes);
+
+#define FERRY_MOST_TAKINGS 64
+
+typedef struct ferry_taking {
+    ferry_loan loan;
+    ferry_view to;
+    size_t bytes;
+    ferry_status status; /* the result */
+} ferry_taking;
+
+/* Takes several loans with one wait for the GPU. Gives the last of their failures. */
+FERRY_API ferry_status ferry_loans_take(ferry_lender *lender, ferry_taking *takings, size_t count);
 
 /* ---- Exposures ----
  * Like a loan, but any of the lender's peers may read and write the memory until it is freed. */

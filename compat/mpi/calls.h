@@ -29,6 +29,7 @@ enum arg {
     ARG_COMM_POINTER,
     ARG_WINDOW, /* or a pointer to it, in the call that frees it. Likewise the file */
     ARG_WINDOW_POINTER,
+    ARG_BASE_POINTER,
     ARG_UNIT, /* of displacements */
     ARG_DISPLACEMENT,
     ARG_ASSERTIONS,
@@ -84,6 +85,12 @@ enum file_access {
     FILE_COLLECTIVE = 1,
     FILE_SHARED = 2, /* at the shared file pointer */
     FILE_ORDERED = FILE_COLLECTIVE | FILE_SHARED
+};
+
+enum window_flavor {
+    WINDOW_CREATED,
+    WINDOW_ALLOCATED,
+    WINDOW_DYNAMIC
 };
 
 enum trait {
@@ -158,11 +165,28 @@ enum trait {
                ARG_STATUS)                                                                         \
     FILE_SPLIT(X, verb##_ordered, FILE_ORDERED, __VA_ARGS__)
 
+#define TWO_UNUSED ARG_UNUSED, ARG_UNUSED
+#define FOUR_UNUSED TWO_UNUSED, TWO_UNUSED
+#define MAKES_COMM(X, name, ...) X(MPI_##name, comm_create, 0, __VA_ARGS__, ARG_COMM_POINTER)
+
 #define MPI_CALLS(X)                                                                               \
     X(MPI_Init, init, ALWAYS, ARG_NONE)                                                            \
     X(MPI_Init_thread, init, ALWAYS, ARG_NONE)                                                     \
     X(MPI_Session_init, session_init, 0, ARG_NONE)                                                 \
     X(MPI_Session_finalize, session_finalize, 0, ARG_NONE)                                         \
+    MAKES_COMM(X, Comm_dup, ARG_UNUSED)                                                            \
+    MAKES_COMM(X, Comm_dup_with_info, TWO_UNUSED)                                                  \
+    MAKES_COMM(X, Comm_create, TWO_UNUSED)                                                         \
+    MAKES_COMM(X, Comm_create_group, TWO_UNUSED, ARG_UNUSED)                                       \
+    MAKES_COMM(X, Comm_create_from_group, FOUR_UNUSED)                                             \
+    MAKES_COMM(X, Comm_split, TWO_UNUSED, ARG_UNUSED)                                              \
+    MAKES_COMM(X, Comm_split_type, FOUR_UNUSED)                                                    \
+    MAKES_COMM(X, Intercomm_merge, TWO_UNUSED)                                                     \
+    MAKES_COMM(X, Cart_create, FOUR_UNUSED, ARG_UNUSED)                                            \
+    MAKES_COMM(X, Cart_sub, TWO_UNUSED)                                                            \
+    MAKES_COMM(X, Graph_create, FOUR_UNUSED, ARG_UNUSED)                                           \
+    MAKES_COMM(X, Dist_graph_create, FOUR_UNUSED, FOUR_UNUSED)                                     \
+    MAKES_COMM(X, Dist_graph_create_adjacent, FOUR_UNUSED, FOUR_UNUSED, ARG_UNUSED)                \
     X(MPI_Comm_free, comm_free, ALWAYS, ARG_COMM_POINTER)                                          \
     X(MPI_Comm_disconnect, comm_free, ALWAYS, ARG_COMM_POINTER)                                    \
     X(MPI_Comm_create_errhandler, create_errhandler, 0, ARG_FUNCTION)                              \
@@ -248,8 +272,13 @@ enum trait {
     BOTH_SIZES(X, MPI_Pack_external, pack, EXTERNAL, ARG_UNUSED, SEND_DATA, PACKED_DATA)           \
     BOTH_SIZES(X, MPI_Unpack_external, pack, EXTERNAL, ARG_UNUSED, PACKED_DATA, RECV_DATA)         \
                                                                                                    \
-    BOTH_SIZES(X, MPI_Win_create, window_create, 0, ARG_RECV_BUFFER, ARG_SIZE, ARG_UNIT, ARG_INFO, \
-               ARG_COMM, ARG_WINDOW_POINTER)                                                       \
+    BOTH_SIZES(X, MPI_Win_create, window_create, WINDOW_CREATED, ARG_RECV_BUFFER, ARG_SIZE,        \
+               ARG_UNIT, ARG_INFO, ARG_COMM, ARG_WINDOW_POINTER)                                   \
+    BOTH_SIZES(X, MPI_Win_allocate, window_create, WINDOW_ALLOCATED, ARG_SIZE, ARG_UNIT, ARG_INFO, \
+               ARG_COMM, ARG_BASE_POINTER, ARG_WINDOW_POINTER)                                     \
+    X(MPI_Win_create_dynamic, window_create, WINDOW_DYNAMIC, ARG_INFO, ARG_COMM,                   \
+      ARG_WINDOW_POINTER)                                                                          \
+    X(MPI_Win_detach, window_detach, 0, ARG_WINDOW, ARG_RECV_BUFFER)                               \
     X(MPI_Win_get_attr, window_attribute, 0, ARG_WINDOW, ARG_KEY, ARG_VALUE, ARG_FLAG)             \
     X(MPI_Win_attach, window_attach, 0, ARG_WINDOW, ARG_RECV_BUFFER, ARG_SIZE)                     \
     RMA_CALLS(X, Put, Rput, SEND_DATA, RMA_TARGET)                                                 \
@@ -270,7 +299,7 @@ enum trait {
     X(MPI_Win_flush_all, window_sync, UNLOCKED, ARG_WINDOW)                                        \
     X(MPI_Win_flush_local_all, window_sync, UNLOCKED, ARG_WINDOW)                                  \
     X(MPI_Win_lock, window_lock, UNLOCKED, ARG_LOCK_KIND, ARG_DEST, ARG_ASSERTIONS, ARG_WINDOW)    \
-    X(MPI_Win_lock_all, window_lock, UNLOCKED, ARG_UNUSED, ARG_WINDOW)                             \
+    X(MPI_Win_lock_all, window_lock, UNLOCKED, ARG_ASSERTIONS, ARG_WINDOW)                         \
     X(MPI_Win_unlock, window_unlock, UNLOCKED, ARG_DEST, ARG_WINDOW)                               \
     X(MPI_Win_unlock_all, window_unlock, UNLOCKED, ARG_WINDOW)                                     \
     X(MPI_Win_free, window_free, 0, ARG_WINDOW)                                                    \

@@ -88,7 +88,7 @@ enum setting_log {
       "module, "                                                                                   \
       "wherever UCX reports that it can, or never")                                                \
     X(mpi_direct_bytes, "FERRY_MPI_DIRECT_SIZE", BYTES, "256K", "16K",                             \
-      "From this size on, MPI messages between GPUs of one machine do not visit the host")         \
+      "On a time-sliced GPU, shorter MPI messages go through the host")                            \
     X(mpi_order, "FERRY_MPI_ORDER", CHOICE, "default-stream", "default-stream|none",               \
       "What an MPI call on GPU memory waits for first. A cudaMemcpy or cudaMemset may be "         \
       "unfinished on the default stream")                                                          \

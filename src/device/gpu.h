@@ -56,6 +56,7 @@ struct gpu {
     /* For memory/reclaim.c. */
     _Atomic int turns_since_call;
     _Atomic bool is_reclaiming; /* no call may be queued meanwhile */
+    _Atomic bool is_held;       /* nor by any thread but the holder */
 
     struct gpu *next;
 };

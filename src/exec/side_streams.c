@@ -124,6 +124,52 @@ ferry_status side_stream_copy(struct gpu *gpu, void *to, const void *from, size_
     return copy_with(cu.copy, gpu, to, from, bytes);
 }
 
+/* Within one GPU the driver's copy is a kernel too, and each costs a launch. Between two it takes a
+ * copy engine, which need not wait for the program's kernels to make room. */
+static cu_result queue_all(const struct gpu *gpu, const struct device_copy *copies, size_t count,
+                           cu_stream stream)
+{
+    struct combine_args args = {.op = COMBINE_COPY};
+    uint16_t operands = 0;
+    for (const struct device_copy *copy = copies; copy < copies + count; copy++) {
+        if (!copy->is_on_one_gpu) {
+            cu_result result = cu.copy(copy->to, copy->from, copy->bytes, stream);
+            if (result != CU_OK)
+                return result;
+            continue;
+        }
+        args.tasks[args.task_count++] = (struct kernel_task){
+            .bytes = copy->bytes, .first_operand = operands, .source_count = 1, .target_count = 1};
+        args.operands[operands++] = copy->from;
+        args.operands[operands++] = copy->to;
+    }
+    return kernels_combine(&gpu->kernels, FERRY_UINT8, &args, stream);
+}
+
+ferry_status side_stream_copy_all(struct gpu *gpu, const struct device_copy *copies, size_t count)
+{
+    struct gpu_visit visit = gpu_enter(gpu);
+    cu_stream stream = NULL;
+    ferry_status status = side_stream_take(gpu, &stream);
+    if (status == FERRY_OK)
+        status = side_stream_finish(gpu, queue_all(gpu, copies, count, stream), stream,
+                                    "copy between ranks' GPU memory");
+    gpu_leave(gpu, visit);
+    return status;
+}
+
+ferry_status side_stream_combine(struct gpu *gpu, ferry_type type, struct combine_args *args)
+{
+    struct gpu_visit visit = gpu_enter(gpu);
+    cu_stream stream = NULL;
+    ferry_status status = side_stream_take(gpu, &stream);
+    if (status == FERRY_OK)
+        status = side_stream_finish(gpu, kernels_combine(&gpu->kernels, type, args, stream), stream,
+                                    "reduce on the GPU");
+    gpu_leave(gpu, visit);
+    return status;
+}
+
 static cu_result queue_in_two_rows(cu_address to, cu_address from, size_t bytes, cu_stream stream)
 {
     size_t half = bytes / 2;

@@ -15,7 +15,21 @@ ferry_status side_stream_finish(struct gpu *gpu, cu_result queued, cu_stream str
                                 const char *what);
 
 ferry_status side_stream_copy(struct gpu *gpu, void *to, const void *from, size_t bytes);
-/* The same, from pinned memory to device memory. */
+
+/* Between two addresses that the context reaches. */
+struct device_copy {
+    cu_address to, from;
+    size_t bytes;
+    bool is_on_one_gpu;
+};
+
+/* At most KERNEL_MAX_TASKS, in any order. */
+ferry_status side_stream_copy_all(struct gpu *gpu, const struct device_copy *copies, size_t count);
+
+/* One launch. */
+ferry_status side_stream_combine(struct gpu *gpu, ferry_type type, struct combine_args *args);
+
+/* A copy from pinned memory to device memory. */
 ferry_status side_stream_upload(struct gpu *gpu, void *to, const void *from, size_t bytes);
 
 #endif

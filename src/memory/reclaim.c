@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "base/thread.h"
+#include "ferry_buffers.h"
 
 /* The owner takes one turn to see a free, and the importer another to act on it. */
 #define TURN (200 * MILLISECOND)
@@ -18,6 +19,8 @@ static pthread_mutex_t start_lock = PTHREAD_MUTEX_INITIALIZER;
 static pthread_mutex_t turn_lock = PTHREAD_MUTEX_INITIALIZER;
 static bool is_running;
 static _Atomic bool is_exiting;
+
+static _Thread_local struct gpu *held;
 
 static pthread_mutex_t remains_lock = PTHREAD_MUTEX_INITIALIZER;
 static struct remains *_Atomic all_remains; /* calls read it without the lock */
@@ -73,7 +76,37 @@ bool reclaim_before_call(struct gpu *gpu, struct queue *queue, struct mappings *
     if (all_remains && gpu && queue_looks_drained(queue) &&
         pthread_mutex_trylock(&remains_lock) == 0)
         free_remains(gpu, stream);
-    return mappings_let_go(mappings, stream) && !(gpu && gpu->is_reclaiming);
+    return mappings_let_go(mappings, stream) &&
+           !(gpu && (gpu->is_reclaiming || (gpu->is_held && gpu != held)));
+}
+
+/* For a thread that has just set one of those flags. A call takes the lock of the mappings before
+ * it reads them. So once this has had the lock too, either the call sees the flag, or it is seen
+ * here. */
+static bool has_shut_out_calls(const struct gpu *gpu)
+{
+    mappings_hold_freed(gpu);
+    return !queue_any_is_in_call(gpu);
+}
+
+int ferry_context_hold(const void *near)
+{
+    struct gpu *gpu = NULL;
+    if (held || gpu_for_address(near, &gpu) != FERRY_OK || !gpu ||
+        atomic_exchange(&gpu->is_held, true))
+        return 0;
+    held = gpu;
+    if (has_shut_out_calls(gpu) && queue_all_are_drained(gpu))
+        return 1;
+    ferry_context_release();
+    return 0;
+}
+
+void ferry_context_release(void)
+{
+    if (held)
+        held->is_held = false;
+    held = NULL;
 }
 
 /* ---- The thread ---- */
@@ -99,13 +132,9 @@ static void reclaim(struct gpu *gpu)
     if (gpu->heaps || !(mappings_hold_freed(gpu) || has_remains(gpu)))
         return;
     gpu->is_reclaiming = true;
-    /* A call takes the lock of the mappings before it reads that flag. So once this has had the
-     * lock too, either the call sees the flag, or it is seen here. */
-    bool holds_freed = mappings_hold_freed(gpu);
-    if (!queue_any_is_in_call(gpu) && reclaim_is_safe(gpu)) {
+    if (has_shut_out_calls(gpu) && reclaim_is_safe(gpu)) {
         struct gpu_visit visit = gpu_enter(gpu);
-        if (holds_freed)
-            mappings_close_freed(gpu);
+        mappings_close_freed(gpu);
         pthread_mutex_lock(&remains_lock);
         free_remains(gpu, NULL);
         gpu_leave(gpu, visit);

@@ -7,7 +7,6 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/sizes.h"
-#include "exec/side_streams.h"
 #include "memory/reclaim.h"
 #include "memory/scratch.h"
 
@@ -80,20 +79,40 @@ ferry_status lender_check_context(ferry_lender *lender)
                      "the program has destroyed the CUDA context that this rank's loans were in");
 }
 
+enum export_outcome lender_export(ferry_lender *lender, const void *address,
+                                  const struct pointer *pointer, bool lasts,
+                                  struct exported_buffer *exported)
+{
+    enum export_outcome outcome = EXPORT_REFUSED;
+    exported->address = (cu_address)address;
+    struct gpu_visit visit = gpu_enter(lender->gpu);
+    if (!lasts)
+        outcome = mappings_export(lender->mappings, pointer, exported);
+    else if (mappings_export_now(lender->mappings, pointer, exported) &&
+             mappings_keep(lender->mappings, exported))
+        outcome = EXPORT_MADE;
+    gpu_leave(lender->gpu, visit);
+    return outcome;
+}
+
 ferry_status lender_export_own(ferry_lender *lender, const void *address,
                                struct exported_buffer *exported)
 {
     struct pointer pointer;
     pointer_inspect(address, &pointer);
-    exported->address = (cu_address)address;
-    struct gpu_visit visit = gpu_enter(lender->gpu);
-    enum export_outcome outcome = mappings_export(lender->mappings, &pointer, exported);
-    gpu_leave(lender->gpu, visit);
+    enum export_outcome outcome = lender_export(lender, address, &pointer, false, exported);
     if (outcome == EXPORT_REFUSED)
         return error_set(FERRY_ERR_UNSUPPORTED, "the driver refuses to share GPU memory (IPC)");
     if (outcome == EXPORT_PUT_OFF)
         return error_set(FERRY_ERR_LIMIT, "a peer still maps freed memory where the copy lies");
     return FERRY_OK;
+}
+
+void lender_let_go(ferry_lender *lender)
+{
+    struct gpu_visit visit = gpu_enter(lender->gpu);
+    mappings_let_go(lender->mappings, NULL);
+    gpu_leave(lender->gpu, visit);
 }
 
 ferry_status lender_open(ferry_lender *lender, int owner, const struct exported_buffer *exported,
@@ -104,7 +123,6 @@ ferry_status lender_open(ferry_lender *lender, int owner, const struct exported_
     if (links->same_process & rank_bit(owner))
         return side_inspect((ferry_view){(void *)exported->address, NULL}, bytes, side);
     struct gpu_visit visit = gpu_enter(lender->gpu);
-    mappings_let_go(lender->mappings, NULL);
     cu_address opened = 0;
     ferry_status status = mappings_open(lender->mappings, owner, links->profiles[owner].process,
                                         exported, false, &opened);
@@ -167,6 +185,16 @@ static bool shares_gpu(const ferry_lender *lender, int peer)
     return memcmp(&lender->desks[peer].gpu, &lender->own->gpu, sizeof lender->own->gpu) == 0;
 }
 
+bool lender_plan_copy(const ferry_lender *lender, int owner, const struct side *to,
+                      const struct side *from, size_t bytes, struct device_copy *copy)
+{
+    *copy = (struct device_copy){(cu_address)to->view.base, (cu_address)from->view.base, bytes,
+                                 shares_gpu(lender, owner)};
+    return to->gpu == lender->gpu && from->gpu == lender->gpu && !to->view.layout &&
+           !from->view.layout && to->pointer.kind == POINTER_DEVICE &&
+           from->pointer.kind == POINTER_DEVICE;
+}
+
 /* Tests a bound peer, unless that has been done. */
 static void test_peer(ferry_lender *lender, int peer)
 {
@@ -222,6 +250,17 @@ void ferry_lender_poll(ferry_lender *lender, const void *near)
     lender->news_seen = news;
     if (lender_check_context(lender) == FERRY_OK)
         test_peers(lender);
+}
+
+int ferry_lender_takes_turns(const ferry_lender *lender)
+{
+    return lender && lender->gpu && lender->gpu->is_time_sliced;
+}
+
+void *ferry_lender_commons(ferry_lender *lender, int rank)
+{
+    bool exists = lender && rank >= 0 && rank < lender->comm->local_size;
+    return exists ? lender->desks[rank].commons : NULL;
 }
 
 int ferry_lender_has_incoming(const ferry_lender *lender)

@@ -1,10 +1,11 @@
-/* The shared memory of loans, which p2p/loans.c alone uses. It costs nothing until touched. */
+/* The shared memory of loans. It costs nothing until touched. */
 #ifndef FERRY_P2P_LOAN_TABLE_H
 #define FERRY_P2P_LOAN_TABLE_H
 
 #include <stdalign.h>
 
 #include "base/flag.h"
+#include "ferry_buffers.h"
 #include "memory/mappings.h"
 
 enum {
@@ -41,6 +42,7 @@ struct loan_desk {
     uint64_t incoming;                          /* loans that it has yet to take */
 
     struct loan_slot slots[LOAN_SLOTS];
+    alignas(FLAG_SPACING) char commons[FERRY_COMMONS_BYTES];
 };
 
 /* The desks, and then the table of their mappings. */

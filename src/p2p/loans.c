@@ -1,9 +1,14 @@
 /* The life of a loan: made, perhaps moved to a copy, and taken. */
 #include <sched.h>
 
+#include "base/sizes.h"
 #include "memory/copy.h"
 #include "memory/scratch.h"
 #include "p2p/lender.h"
+
+#define LEAST_MAPPED_AT_ONCE (256 * KIB)
+
+_Static_assert(FERRY_MOST_TAKINGS <= KERNEL_MAX_TASKS, "one launch must take them all");
 
 static uint64_t state_of(const ferry_loan *loan, enum loan_phase phase)
 {
@@ -43,16 +48,21 @@ static ferry_status export_copy(ferry_lender *lender, uint32_t slot, const struc
     return FERRY_OK;
 }
 
-static bool export_in_place(ferry_lender *lender, const struct side *from,
+/* Mapping an allocation takes as long as dozens of short copies, and many are used only once. */
+static bool is_worth_mapping(ferry_lender *lender, const struct pointer *pointer, size_t bytes)
+{
+    uint64_t *remembered = &lender->lent_lately[pointer->buffer_id % LENDER_REMEMBERED];
+    bool is_known = *remembered == pointer->buffer_id;
+    *remembered = pointer->buffer_id;
+    return is_known || bytes >= LEAST_MAPPED_AT_ONCE;
+}
+
+static bool export_in_place(ferry_lender *lender, const struct side *from, size_t bytes,
                             struct exported_buffer *exported)
 {
-    if (from->view.layout || from->gpu != lender->gpu)
-        return false;
-    exported->address = (cu_address)from->view.base;
-    struct gpu_visit visit = gpu_enter(lender->gpu);
-    bool is_exported = mappings_export(lender->mappings, &from->pointer, exported) == EXPORT_MADE;
-    gpu_leave(lender->gpu, visit);
-    return is_exported;
+    return !from->view.layout && from->gpu == lender->gpu &&
+           is_worth_mapping(lender, &from->pointer, bytes) &&
+           lender_export(lender, from->view.base, &from->pointer, false, exported) == EXPORT_MADE;
 }
 
 ferry_status ferry_lend(ferry_lender *lender, ferry_view from, size_t bytes, int peer,
@@ -72,7 +82,7 @@ ferry_status ferry_lend(ferry_lender *lender, ferry_view from, size_t bytes, int
     struct loan_slot *slot = &lender->own->slots[index];
     struct side side;
     TRY(side_inspect(from, bytes, &side));
-    if (!export_in_place(lender, &side, &slot->exported))
+    if (!export_in_place(lender, &side, bytes, &slot->exported))
         TRY(export_copy(lender, index, &side, bytes));
     lender->slots_used += index == lender->slots_used;
     *loan = (ferry_loan){(uint32_t)lender->comm->local_rank, index, ++lender->serial, bytes};
@@ -113,17 +123,6 @@ ferry_status ferry_loan_detach(ferry_lender *lender, const ferry_loan *loan)
     return status;
 }
 
-static ferry_status copy_lent(ferry_lender *lender, const ferry_loan *loan, ferry_view to,
-                              size_t bytes)
-{
-    struct side target;
-    struct side source;
-    TRY(lender_check_context(lender));
-    TRY(side_inspect(to, bytes, &target));
-    TRY(lender_open(lender, (int)loan->rank, &slot_of(lender, loan)->exported, bytes, &source));
-    return copy_sides(&target, &source, bytes);
-}
-
 static bool may_take(const ferry_lender *lender, const ferry_loan *loan, size_t bytes)
 {
     const struct loan_slot *slot = slot_of(lender, loan);
@@ -132,10 +131,10 @@ static bool may_take(const ferry_lender *lender, const ferry_loan *loan, size_t 
             (!bytes && loan->rank == (uint32_t)lender->comm->local_rank));
 }
 
-ferry_status ferry_loan_take(ferry_lender *lender, const ferry_loan *loan, ferry_view to,
-                             size_t bytes)
+static ferry_status claim(ferry_lender *lender, const ferry_taking *taking)
 {
-    if (!may_take(lender, loan, bytes))
+    const ferry_loan *loan = &taking->loan;
+    if (!may_take(lender, loan, taking->bytes))
         return error_set(FERRY_ERR_ARGUMENT, "ferry_loan_take: this rank was lent no such bytes");
     struct loan_slot *slot = slot_of(lender, loan);
     while (!flag_replace(&slot->state, state_of(loan, LOAN_OPEN), state_of(loan, LOAN_TAKING))) {
@@ -145,9 +144,81 @@ ferry_status ferry_loan_take(ferry_lender *lender, const ferry_loan *loan, ferry
         TRY(comm_failure(lender->comm));
         sched_yield();
     }
-    ferry_status status = bytes ? copy_lent(lender, loan, to, bytes) : FERRY_OK;
+    return FERRY_OK;
+}
+
+/* The copies that go to the GPU together. */
+struct planned {
+    size_t count;
+    struct device_copy copies[FERRY_MOST_TAKINGS];
+    ferry_taking *takings[FERRY_MOST_TAKINGS];
+    bool has_opened;
+};
+
+static ferry_status copy_or_plan(ferry_lender *lender, ferry_taking *taking,
+                                 struct planned *planned)
+{
+    int owner = (int)taking->loan.rank;
+    size_t bytes = taking->bytes;
+    struct side to;
+    struct side from;
+    if (!planned->has_opened) {
+        TRY(lender_check_context(lender));
+        lender_let_go(lender);
+        planned->has_opened = true;
+    }
+    TRY(side_inspect(taking->to, bytes, &to));
+    TRY(lender_open(lender, owner, &slot_of(lender, &taking->loan)->exported, bytes, &from));
+    if (!lender_plan_copy(lender, owner, &to, &from, bytes, &planned->copies[planned->count]))
+        return copy_sides(&to, &from, bytes);
+    planned->takings[planned->count++] = taking;
+    return FERRY_OK;
+}
+
+static void end(ferry_lender *lender, ferry_taking *taking)
+{
+    struct loan_slot *slot = slot_of(lender, &taking->loan);
     flag_add(&lender->desks[slot->peer].incoming, -1);
-    flag_store(&slot->state, state_of(loan, LOAN_ENDED));
+    flag_store(&slot->state, state_of(&taking->loan, LOAN_ENDED));
     /* What a dead rank had lent may have been gone before the copy ended. */
-    return status == FERRY_OK ? comm_failure(lender->comm) : status;
+    if (taking->status == FERRY_OK)
+        taking->status = comm_failure(lender->comm);
+}
+
+ferry_status ferry_loans_take(ferry_lender *lender, ferry_taking *takings, size_t count)
+{
+    if (!takings || count > FERRY_MOST_TAKINGS)
+        return error_set(FERRY_ERR_ARGUMENT, "ferry_loans_take: takings is NULL, or more than %d",
+                         FERRY_MOST_TAKINGS);
+    struct planned planned;
+    planned.count = 0;
+    planned.has_opened = false;
+    for (ferry_taking *taking = takings; taking < takings + count; taking++) {
+        size_t before = planned.count;
+        if ((taking->status = claim(lender, taking)) != FERRY_OK)
+            continue;
+        if (taking->bytes)
+            taking->status = copy_or_plan(lender, taking, &planned);
+        if (planned.count == before)
+            end(lender, taking);
+    }
+    ferry_status status = FERRY_OK;
+    if (planned.count)
+        status = side_stream_copy_all(lender->gpu, planned.copies, planned.count);
+    for (size_t i = 0; i < planned.count; i++) {
+        planned.takings[i]->status = status;
+        end(lender, planned.takings[i]);
+    }
+    for (size_t i = 0; i < count; i++)
+        if (takings[i].status != FERRY_OK)
+            status = takings[i].status;
+    return status;
+}
+
+ferry_status ferry_loan_take(ferry_lender *lender, const ferry_loan *loan, ferry_view to,
+                             size_t bytes)
+{
+    if (!loan)
+        return error_set(FERRY_ERR_ARGUMENT, "ferry_loan_take: the loan is NULL");
+    return ferry_loans_take(lender, &(ferry_taking){*loan, to, bytes, FERRY_OK}, 1);
 }

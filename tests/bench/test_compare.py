@@ -163,12 +163,13 @@ class Compare(Comparing):
         )
         self.assertEqual(done.returncode, 0, done.stdout + done.stderr)
         for row in (
-            "| 64 B | 2 | 1,000 | 1.9 | 1.05 | met |",
+            "| windowed | 4 | 64 B | 2 | 1,000 | 1.9 | 1.05 | **missed** |",
+            "| 2 | 16 MiB | 2 | 2.5 | 1.25 | **missed** | 3 | 3.25 | 90% | met |",
             "| 64 B | 2 | 1,000 | 1.9 | 0.95 | 1 | **missed** |",
             "| 1 MiB | 2 | 1,000 | 1.9 | 0.95 | 10 | **missed** |",
             "| 16 MiB | 2 | 1,000 | 1.9 | 0.95 | 100 | **missed** |",
             "| 16 B | 1 MiB | 2 | 2 | 1.00 | met |",
-            "| Isend and Irecv | 64 B | 2 | 1 | +1.00 | 0.3 | **missed** |",
+            "| Isend and Irecv | 64 B | 2 | 1 | +1.00 | 0.1 | **missed** |",
             "| Allreduce | 64 B | 2 | 1 | +1.00 | 2 | met |",
         ):
             self.assertIn(row, done.stdout)

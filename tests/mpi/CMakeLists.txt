@@ -63,7 +63,7 @@ foreach(family ${mpi_families})
   add_program(${family} directed LIBRARIES mpi_support ferry_nccl
               SOURCES directed.c process.c transfers.c limits.c mixing.c errors.c lifetimes.c
                       unseen.c stream_order.c file_rules.c file_forms.c window_rules.c staged.c
-                      device_windows.c step.c shape.c)
+                      device_windows.c immediate.c lent.c step.c shape.c)
   add_program(${family} linked LIBRARIES ferry_mpi SOURCES ${example})
   add_program(${family} extensions LIBRARIES mpi_support ferry_mpi
               SOURCES directed.c process.c stream_ring.c extensions.c enqueue_rules.c stream_handles.c)

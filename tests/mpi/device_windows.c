@@ -1,4 +1,5 @@
 /* Directed cases on windows in device memory: who waits for whom, target types, and misuse. */
+#include <ferry_buffers.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -232,11 +233,107 @@ void case_device_window_errors(void)
     floats_finish(&part, 1);
 }
 
-void case_device_window_apart(void)
+static MPI_Aint partners(const void *address)
 {
-    struct buffer part = floats(SMALL, 1);
+    MPI_Aint value = 0;
+    MPI_Get_address(address, &value);
+    MPI_Sendrecv_replace(&value, 1, MPI_AINT, partner(), 0, partner(), 0, MPI_COMM_WORLD,
+                         MPI_STATUS_IGNORE);
+    return value;
+}
+
+static void attach_too_many(MPI_Win window)
+{
+    enum {
+        MOST = 256
+    };
+    struct buffer many = floats(MOST + 1, 0);
+    float *each = (float *)many.data;
+    for (int i = 0; i < MOST; i++)
+        CHECK(MPI_Win_attach(window, each + i, sizeof *each) == MPI_SUCCESS);
+    FAILS(MPI_Win_attach(window, each + MOST, sizeof *each), MPI_ERR_RMA_ATTACH);
+    for (int i = 0; i < MOST; i++)
+        CHECK(MPI_Win_detach(window, each + i) == MPI_SUCCESS);
+    memory_free(&many);
+}
+
+/* Regions come and go during one epoch, beside one on the host. */
+void case_device_window_dynamic(void)
+{
     MPI_Win window = MPI_WIN_NULL;
+    struct buffer own = floats(SMALL, 2);
+    static float on_host[SMALL];
+    MPI_Win_create_dynamic(MPI_INFO_NULL, MPI_COMM_WORLD, &window);
+    CHECK(*(int *)attribute(window, MPI_WIN_CREATE_FLAVOR) == MPI_WIN_FLAVOR_DYNAMIC);
+    errors_count_on_window(window);
+    MPI_Win_attach(window, on_host, sizeof on_host);
+    MPI_Aint host_address = partners(on_host);
+    MPI_Win_lock_all(0, window);
+    for (int round = 0; round < 3; round++) {
+        struct buffer part = floats(SMALL, 1);
+        MPI_Win_attach(window, part.data, (MPI_Aint)part.bytes);
+        FAILS(MPI_Win_attach(window, part.data + 4, 4), MPI_ERR_RMA_ATTACH);
+        MPI_Aint address = partners(part.data);
+        MPI_Accumulate(own.data, SMALL, MPI_FLOAT, partner(), address, SMALL, MPI_FLOAT, MPI_SUM,
+                       window);
+        MPI_Put(own.data, SMALL, MPI_FLOAT, partner(), host_address, SMALL, MPI_FLOAT, window);
+        FAILS(MPI_Put(own.data, SMALL, MPI_FLOAT, partner(), address + 4, SMALL, MPI_FLOAT, window),
+              MPI_ERR_RMA_RANGE);
+        MPI_Win_flush(partner(), window);
+        MPI_Barrier(MPI_COMM_WORLD);
+        CHECK(MPI_Win_detach(window, part.data) == MPI_SUCCESS);
+        MPI_Barrier(MPI_COMM_WORLD);
+        FAILS(MPI_Put(own.data, 1, MPI_FLOAT, partner(), address, 1, MPI_FLOAT, window),
+              MPI_ERR_RMA_RANGE);
+        MPI_Barrier(MPI_COMM_WORLD);
+        floats_finish(&part, 3);
+    }
+    MPI_Win_unlock_all(window);
+    CHECK(on_host[0] == 2 && on_host[SMALL - 1] == 2);
+    MPI_Win_detach(window, on_host);
+    attach_too_many(window);
+    MPI_Win_free(&window);
+    floats_finish(&own, 2);
+}
+
+static int allocate_window(const char *kind, float **base, MPI_Win *window)
+{
+    MPI_Info info = MPI_INFO_NULL;
+    MPI_Info_create(&info);
+    MPI_Info_set(info, "ferry_alloc_kind", kind);
+    int error =
+        MPI_Win_allocate(SMALL * sizeof **base, sizeof **base, info, MPI_COMM_WORLD, base, window);
+    MPI_Info_free(&info);
+    return error;
+}
+
+/* On both ranks, and then on one. */
+void case_device_window_allocated(void)
+{
+    float *base = NULL;
+    MPI_Win window = MPI_WIN_NULL;
+    struct buffer own = floats(SMALL, (float)self.index);
+    for (int on_devices = 2; on_devices; on_devices--) {
+        struct buffer got = floats(SMALL, -1);
+        bool is_on_device = self.index < on_devices;
+        CHECK(allocate_window(is_on_device ? "cuda:device" : "system", &base, &window) ==
+              MPI_SUCCESS);
+        CHECK(ferry_is_on_gpu(base) == is_on_device);
+        CHECK(attribute(window, MPI_WIN_BASE) == base);
+        CHECK(*(MPI_Aint *)attribute(window, MPI_WIN_SIZE) == (MPI_Aint)own.bytes);
+        CHECK(*(int *)attribute(window, MPI_WIN_CREATE_FLAVOR) == MPI_WIN_FLAVOR_ALLOCATE);
+        MPI_Win_fence(0, window);
+        MPI_Put(own.data, SMALL, MPI_FLOAT, partner(), 0, SMALL, MPI_FLOAT, window);
+        MPI_Win_fence(0, window);
+        MPI_Sendrecv(base, SMALL, MPI_FLOAT, 0, 0, got.data, SMALL, MPI_FLOAT, 0, 0, MPI_COMM_SELF,
+                     MPI_STATUS_IGNORE);
+        floats_finish(&got, (float)partner());
+        MPI_Win_free(&window);
+        CHECK(!ferry_is_on_gpu(base));
+    }
     errors_count_on(MPI_COMM_WORLD);
-    FAILS(MPI_Win_create(part.data, 4, 1, MPI_INFO_NULL, MPI_COMM_WORLD, &window), MPI_ERR_BUFFER);
-    floats_finish(&part, 1);
+    FAILS(allocate_window(self.index ? "system" : "cuda", &base, &window),
+          self.index ? MPI_ERR_OTHER : MPI_ERR_INFO_VALUE);
+    MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_ARE_FATAL);
+    memory_free(&own);
 }

@@ -69,7 +69,15 @@ static const struct {
     CASE(device_window_counters),
     CASE(device_window_types),
     CASE(device_window_errors),
-    CASE(device_window_apart),
+    CASE(device_window_dynamic),
+    CASE(device_window_allocated),
+    CASE(resident_immediate),
+    CASE(immediate_mixed),
+    CASE(immediate_burst),
+    CASE(immediate_teams),
+    CASE(immediate_mismatch),
+    CASE(resident_synchronous),
+    CASE(resident_short),
 #endif
 };
 

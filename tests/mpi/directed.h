@@ -5,7 +5,7 @@
 #include "mpi/process.h"
 
 enum {
-    SMALL = 100,       /* floats that go through the host */
+    SMALL = 100,       /* floats that a time-sliced GPU sends through the host */
     LARGE = 128 * 1024 /* floats that stay on the GPU */
 };
 
@@ -76,7 +76,15 @@ void case_device_window_epochs(void);
 void case_device_window_counters(void);
 void case_device_window_types(void);
 void case_device_window_errors(void);
-void case_device_window_apart(void);
+void case_device_window_dynamic(void);
+void case_device_window_allocated(void);
+void case_resident_immediate(void);
+void case_immediate_mixed(void);
+void case_immediate_burst(void);
+void case_immediate_teams(void);
+void case_immediate_mismatch(void);
+void case_resident_synchronous(void);
+void case_resident_short(void);
 void case_queries(void);
 void case_streams(void);
 void case_from_mpi(void);

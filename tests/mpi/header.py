@@ -11,7 +11,7 @@ from pathlib import Path
 
 NEEDS_NOTHING = {
     "It takes an address, and never follows it": """
-        MPI_Address MPI_Get_address MPI_Win_detach""",
+        MPI_Address MPI_Get_address""",
     "It keeps a value for the program, or for its callbacks": """
         MPI_Attr_put MPI_Comm_set_attr MPI_Type_set_attr MPI_Win_set_attr
         MPI_Keyval_create MPI_Comm_create_keyval MPI_Type_create_keyval MPI_Win_create_keyval
@@ -27,7 +27,7 @@ NEEDS_NOTHING = {
         OMPI_C_MPI_TYPE_DUP_FN OMPI_C_MPI_TYPE_NULL_COPY_FN OMPI_C_MPI_TYPE_NULL_DELETE_FN
         OMPI_C_MPI_WIN_DUP_FN OMPI_C_MPI_WIN_NULL_COPY_FN OMPI_C_MPI_WIN_NULL_DELETE_FN""",
     "The parameter is the program's variable for a pointer": """
-        MPI_Alloc_mem MPI_Win_allocate MPI_Win_allocate_shared MPI_Win_shared_query
+        MPI_Alloc_mem MPI_Win_allocate_shared MPI_Win_shared_query
         MPI_Attr_get MPI_Comm_get_attr MPI_Type_get_attr""",
     "The parameter is the program's variable for a handle": """
         MPI_T_cvar_handle_alloc MPI_T_pvar_handle_alloc MPI_T_event_handle_alloc""",

@@ -15,6 +15,7 @@ enum transfer {
     IMMEDIATE,
     STRIDED,
     ALLREDUCE,
+    IALLREDUCE,
     TRANSFERS
 };
 
@@ -24,6 +25,7 @@ struct mixer {
     ncclComm_t nccl;
     cu_stream streams[STREAMS];
     MPI_Datatype strided;
+    MPI_Request pending;
     struct buffer summed, sent, received[2];
 };
 
@@ -37,6 +39,8 @@ static void transfer(struct mixer *mixer, enum transfer way, bool is_large)
     MPI_Request requests[2];
     if (way == ALLREDUCE) {
         MPI_Allreduce(sent, received, count, MPI_FLOAT, MPI_MAX, MPI_COMM_WORLD);
+    } else if (way == IALLREDUCE) {
+        MPI_Iallreduce(sent, received, count, MPI_FLOAT, MPI_MAX, MPI_COMM_WORLD, &mixer->pending);
     } else if (way == IMMEDIATE) {
         MPI_Irecv(received, count, MPI_FLOAT, previous, 0, MPI_COMM_WORLD, &requests[0]);
         MPI_Isend(sent, count, MPI_FLOAT, next, 0, MPI_COMM_WORLD, &requests[1]);
@@ -67,8 +71,12 @@ static void run_round(struct mixer *mixer, int round)
     if (queues_first)
         queue_sum(mixer, stream);
     transfer(mixer, way, is_large);
+    /* Or else the sum races with the thread that runs the non-blocking call. */
+    if (self.index == round % world_size)
+        MPI_Wait(&mixer->pending, MPI_STATUS_IGNORE);
     if (!queues_first)
         queue_sum(mixer, stream);
+    MPI_Wait(&mixer->pending, MPI_STATUS_IGNORE);
     CHECK_CUDA(cu.stream_synchronize(stream));
     floats_verify(&mixer->summed, (float)(round * world_size));
     floats_verify(&mixer->received[is_large], (float)round + 1);
@@ -76,7 +84,8 @@ static void run_round(struct mixer *mixer, int round)
 
 static void mix(bool warms_up)
 {
-    struct mixer mixer = {.summed = floats(LARGE, 0),
+    struct mixer mixer = {.pending = MPI_REQUEST_NULL,
+                          .summed = floats(LARGE, 0),
                           .sent = floats(2 * LARGE, 0),
                           .received = {floats(SMALL, 0), floats(LARGE, 0)}};
     ncclUniqueId id;
@@ -90,8 +99,10 @@ static void mix(bool warms_up)
         CHECK_CUDA(cu.stream_create(&mixer.streams[i], CU_STREAM_IS_NON_BLOCKING));
     queue_sum(&mixer, self.stream);
     CHECK_CUDA(cu.stream_synchronize(self.stream));
-    for (int i = 0; warms_up && i < 2 * TRANSFERS; i++)
+    for (int i = 0; warms_up && i < 2 * TRANSFERS; i++) {
         transfer(&mixer, (enum transfer)(i / 2), i % 2);
+        MPI_Wait(&mixer.pending, MPI_STATUS_IGNORE);
+    }
 
     for (int round = 0; round < ROUNDS; round++)
         run_round(&mixer, round);

@@ -75,6 +75,7 @@ sim_random_one_gpu() {
     agrees device
     agrees mixed $low
     agrees private $low SIM_QUEUES=1
+    agrees mixed SIM_MPS=1
 }
 
 sim_random_three_ranks() {
@@ -129,8 +130,10 @@ sim_windows_on_devices() {
     TEST_MPI_ALLOCATE=1 reference 2 18 25 created
     agrees device
     agrees device SIM_GPUS=2 SIM_PEER=none
-    agrees private
+    agrees private FERRY_MACHINES=2
     [[ $family != openmpi ]] || return 0
+    agrees mixed TEST_MPI_DYNAMIC=1
+    agrees mixed TEST_MPI_DYNAMIC=1 FERRY_MACHINES=2 MPIR_CVAR_ODD_EVEN_CLIQUES=1
     TEST_MPI_ALLOCATE=1 reference 3 19 12 created
     agrees mixed
     agrees odd
@@ -139,19 +142,28 @@ sim_windows_on_devices() {
 gpu_windows_on_devices() {
     TEST_MPI_ALLOCATE=1 reference 2 18 25 created
     agrees device
-    [[ $family == openmpi ]] || agrees mixed
+    agrees device FERRY_MACHINES=2
+    [[ $family == openmpi ]] || agrees mixed TEST_MPI_DYNAMIC=1
 }
 
 any_windows_on_devices_rules() {
-    local cases=(device_window_{epochs,counters,types,errors})
+    local cases=(device_window_{epochs,counters,types,errors,allocated})
     FERRY_LOG=info layered 2 "$programs/directed" device device_window_types # needs no porter
     contains err "; 0 bytes went through the host"
     layered 2 "$programs/directed" device "${cases[@]}"
     contains err "MPI_Put: 8 bytes at displacement 99 do not fit rank 1's window, which has 400 bytes"
     FERRY_PATH=mailbox layered 2 "$programs/directed" device "${cases[@]}"
     layered 3 "$programs/directed" device device_window_counters
-    FERRY_MACHINES=2 layered 2 "$programs/directed" device device_window_apart
-    contains err "needs all its ranks on one machine"
+    FERRY_MACHINES=2 MPIR_CVAR_ODD_EVEN_CLIQUES=1 layered 2 "$programs/directed" device "${cases[@]}"
+    contains err 'ferry_alloc_kind is "cuda", but must be'
+}
+
+# Open MPI has no dynamic windows for threads here.
+any_windows_dynamic() {
+    export TEST_MPI_SINGLE=1
+    layered 2 "$programs/directed" device device_window_dynamic
+    contains err "does not lie in memory that rank 1 has attached"
+    FERRY_MACHINES=2 layered 2 "$programs/directed" device device_window_dynamic
 }
 
 gpu_files_random() {
@@ -233,10 +245,23 @@ sim_directed_sessions() {
     [[ $family == mpich ]] || layered 2 "$programs/sessions" again
 }
 
-sim_directed_residence() {
+any_directed_residence() {
     stayed_on_gpu resident_messages 4 0
     stayed_on_gpu resident_collectives 0 6
     stayed_on_gpu resident_neighbours 0 2
+    stayed_on_gpu resident_immediate 0 11
+    stayed_on_gpu resident_synchronous 3 0
+}
+
+sim_directed_short_messages() {
+    SIM_GPUS=2 stayed_on_gpu resident_short 150 0
+    SIM_MPS=1 stayed_on_gpu resident_short 150 0
+}
+
+any_directed_immediate() {
+    layered 2 "$programs/directed" device immediate_{mixed,burst,mismatch}
+    contains err "MPI_Iallreduce: "
+    TEST_MPI_SINGLE=1 layered 3 "$programs/directed" device resident_immediate immediate_{mixed,teams}
 }
 
 sim_directed_host_only() {
@@ -245,9 +270,6 @@ sim_directed_host_only() {
 
 gpu_directed() {
     directed_cases
-    stayed_on_gpu resident_messages 4 0
-    stayed_on_gpu resident_collectives 0 6
-    stayed_on_gpu resident_neighbours 0 2
 }
 
 sim_mixing() {

@@ -159,7 +159,8 @@ static enum sync sync_random(const struct access *accesses)
     return sync;
 }
 
-static void run_epoch(struct access *accesses, const struct team *team, int zone, MPI_Win window)
+static void run_epoch(struct access *accesses, const struct team *team, int zone,
+                      const MPI_Aint *starts, MPI_Win window)
 {
     enum sync sync = sync_random(accesses);
     MPI_Request requests[ACCESSES];
@@ -167,8 +168,8 @@ static void run_epoch(struct access *accesses, const struct team *team, int zone
     for (int i = 0; i < ACCESSES; i++) {
         bool has_request = sync == REQUESTS || (sync >= FLUSH && random_one_in(&local, 3));
         requests[i] = MPI_REQUEST_NULL;
-        CHECK(issue(&accesses[i], (MPI_Aint)(team->rank * ACCESSES + i) * zone, window,
-                    has_request ? &requests[i] : NULL) == MPI_SUCCESS);
+        MPI_Aint place = starts[accesses[i].target] + (MPI_Aint)(team->rank * ACCESSES + i) * zone;
+        CHECK(issue(&accesses[i], place, window, has_request ? &requests[i] : NULL) == MPI_SUCCESS);
         if (sync == REQUESTS && needs_flush(&accesses[i]))
             MPI_Win_flush(accesses[i].target, window);
     }
@@ -190,6 +191,22 @@ static void run_epoch(struct access *accesses, const struct team *team, int zone
         MPI_Win_wait(window);
     else if (sync >= FLUSH)
         MPI_Win_unlock_all(window);
+}
+
+/* `starts` gets the displacement of each rank's first byte. */
+static MPI_Win expose(const struct buffer *part, MPI_Comm comm, MPI_Aint *starts)
+{
+    MPI_Win window = MPI_WIN_NULL;
+    MPI_Aint start = 0;
+    if (!getenv("TEST_MPI_DYNAMIC")) {
+        MPI_Win_create(part->data, (MPI_Aint)part->bytes, 1, MPI_INFO_NULL, comm, &window);
+        return window;
+    }
+    MPI_Win_create_dynamic(MPI_INFO_NULL, comm, &window);
+    MPI_Win_attach(window, part->data, (MPI_Aint)part->bytes);
+    MPI_Get_address(part->data, &start);
+    MPI_Allgather(&start, 1, MPI_AINT, starts, 1, MPI_AINT, comm);
+    return window;
 }
 
 /* The MPI allocates the window's memory, or else it is of any kind. */
@@ -227,11 +244,12 @@ static void use_window(bool is_allocated)
     if (!is_allocated)
         buffer_upload(&part);
     rank_enter(&self);
+    MPI_Aint starts[MAX_RANKS] = {0};
     if (!is_allocated)
-        MPI_Win_create(part.data, (MPI_Aint)bytes, 1, MPI_INFO_NULL, team.comm, &window);
+        window = expose(&part, team.comm, starts);
     MPI_Barrier(team.comm);
 
-    run_epoch(accesses, &team, zone, window);
+    run_epoch(accesses, &team, zone, starts, window);
     MPI_Barrier(team.comm);
     MPI_Win_lock(MPI_LOCK_SHARED, team.rank, 0, window);
     if (!is_allocated)

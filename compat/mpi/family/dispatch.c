@@ -13,10 +13,17 @@ static bool may_need_other_ranks(const struct call *call)
     return call_has(call, ARG_COMM) && !call_is(call, ALWAYS) && call_comm(call) != MPI_COMM_SELF;
 }
 
+static bool concerns_layer(const struct call *call)
+{
+    return layer.is_active || layer.is_singleton || call_is(call, ALWAYS) ||
+           (layer.serves_windows &&
+            (call_has(call, ARG_WINDOW) || call_has(call, ARG_WINDOW_POINTER)));
+}
+
 static int dispatch(enum call_index index, word *words, const void *caller)
 {
     struct call call = {index, &signatures[index], words, caller};
-    if (!layer.is_active && !layer.is_singleton && !call_is(&call, ALWAYS) && layer.real[index])
+    if (!concerns_layer(&call) && layer.real[index])
         return call_with_words(layer.real[index], words);
     layer_current_symbol = call.signature->symbol;
     if (call_is(&call, UNLOCKED))

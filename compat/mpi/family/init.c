@@ -5,7 +5,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "coll/team.h"
+#include "coll/agenda.h"
 #include "core/machine.h"
 #include "core/operation.h"
 #include "launch.h"
@@ -49,7 +49,7 @@ int handle_session_finalize(struct call *call)
 static MPI_Comm split_off(MPI_Comm whole, int color)
 {
     MPI_Comm part = MPI_COMM_NULL;
-    PMPI_Comm_split(whole, color, 0, &part);
+    REAL(Comm_split)(whole, color, 0, &part);
     REAL(Comm_free)(&whole);
     return part;
 }
@@ -63,7 +63,7 @@ static MPI_Comm find_local_ranks(MPI_Comm world, int64_t posed_machines)
     int size = 0;
     PMPI_Comm_size(world, &size);
     stat("/proc/self/ns/net", &network);
-    PMPI_Comm_split_type(world, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &comm);
+    REAL(Comm_split_type)(world, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &comm);
     comm = split_off(comm, (int)((network.st_ino * 65599 + geteuid()) & INT_MAX));
     if (posed_machines > 1)
         comm = split_off(comm, (int)(layer.world_rank * posed_machines / size));
@@ -91,6 +91,7 @@ static int finalize(MPI_Comm self, int key, void *local_comm, void *unused)
               "MPI: %" PRIu64 " messages and %" PRIu64 " collectives stayed on the GPU; %" PRIu64
               " bytes went through the host",
               machine.direct_messages, machine.direct_collectives, machine.staged_bytes);
+    agenda_stop_thread();
     teams_destroy();
     ferry_lender_destroy(machine.lender);
     ferry_comm_destroy(local_comm);
@@ -121,7 +122,12 @@ static int connect_local_ranks(void)
     PMPI_Comm_size(MPI_COMM_WORLD, &world_size);
     if (machine.size == world_size)
         machine.whole_job = local_comm;
-    return layer_check(ferry_lender_create(local_comm, &machine.lender));
+    TRY(layer_check(ferry_lender_create(local_comm, &machine.lender)));
+    struct communicator *world = communicator_find(MPI_COMM_WORLD);
+    if (!world)
+        return layer_out_of_memory();
+    ballots_prepare(world);
+    return MPI_SUCCESS;
 }
 
 int handle_init(struct call *call)
@@ -153,6 +159,7 @@ int handle_init(struct call *call)
     MPI_Comm world = MPI_COMM_NULL;
     TRY(launch_handshake(&world));
     machine.comm = find_local_ranks(world, posed_machines);
+    layer.serves_windows = !machine_vote(world, !ferry_driver_is_present());
     REAL(Comm_free)(&world);
     layer.is_active = !machine_vote(machine.comm, !ferry_driver_is_present());
     if (!layer.is_active)

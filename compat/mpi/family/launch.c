@@ -191,7 +191,7 @@ int launch_handshake(MPI_Comm *world)
     if (pthread_create(&watcher, NULL, watch_handshake, &handshake) != 0)
         return layer_refuse(MPI_ERR_OTHER, "could not start a thread");
     PMPI_Comm_group(MPI_COMM_WORLD, &group);
-    int error = PMPI_Comm_create_group(MPI_COMM_WORLD, group, HANDSHAKE_TAG, world);
+    int error = REAL(Comm_create_group)(MPI_COMM_WORLD, group, HANDSHAKE_TAG, world);
     PMPI_Group_free(&group);
     sem_post(&handshake.has_ended);
     pthread_join(watcher, NULL);

@@ -1,4 +1,5 @@
-/* A collective runs as Ferry's own if all ranks can, and otherwise in the MPI, on staged copies. */
+/* A collective runs as Ferry's own if the ranks agree, and otherwise in the MPI, on staged copies.
+ */
 #include <stdlib.h>
 #include <string.h>
 
@@ -94,11 +95,8 @@ static int run_blocking(struct call *call, struct communicator *communicator,
                         const struct operand operands[SIDES])
 {
     int error = MPI_SUCCESS;
-    /* Another thread may free a type while this one waits for the vote. */
-    if (layer.is_threaded)
-        operands_visit_types(operands, datatype_hold);
     checking_arrive(communicator);
-    if (!direct_run(call, communicator, operands, &error)) {
+    if (!direct_take(call, communicator, operands, &error)) {
         checking_use_operands(call, operands, NULL);
         if (operands_on_gpu(operands))
             error = staging_pass(call, operands);
@@ -106,9 +104,16 @@ static int run_blocking(struct call *call, struct communicator *communicator,
             error = layer_pass(call);
     }
     checking_leave(communicator);
-    if (layer.is_threaded)
-        operands_visit_types(operands, datatype_release);
     return error;
+}
+
+static int run_requested(struct call *call, struct communicator *communicator,
+                         const struct operand operands[SIDES])
+{
+    int error = MPI_SUCCESS;
+    if (direct_take(call, communicator, operands, &error))
+        return error;
+    return operands_on_gpu(operands) ? submit(call, operands) : layer_pass(call);
 }
 
 int handle_collective(struct call *call)
@@ -117,11 +122,14 @@ int handle_collective(struct call *call)
     struct operand operands[SIDES];
     if (!communicator || !arguments_describe(operands, call, communicator))
         return layer_pass(call);
-    if (!call_has(call, ARG_REQUEST))
-        return run_blocking(call, communicator, operands);
-    if (!operands_on_gpu(operands))
-        return layer_pass(call);
-    return submit(call, operands);
+    /* Another thread may free a type while this one waits. */
+    if (layer.is_threaded)
+        operands_visit_types(operands, datatype_hold);
+    int error = call_has(call, ARG_REQUEST) ? run_requested(call, communicator, operands)
+                                            : run_blocking(call, communicator, operands);
+    if (layer.is_threaded)
+        operands_visit_types(operands, datatype_release);
+    return error;
 }
 
 int handle_barrier(struct call *call)

@@ -3,19 +3,23 @@
 #ifndef FERRY_MPI_COLL_TEAM_H
 #define FERRY_MPI_COLL_TEAM_H
 
-#include "core/communicator.h"
-#include "core/operand.h"
+#include "coll/ballot.h"
 
-struct team {
-    int peer_at[FERRY_MAX_RANKS];
-    ferry_comm *comm;
-    bool is_broken;
+/* A rank's part in one ballot. */
+struct voter {
+    struct ballot *ballot;
+    const struct communicator *communicator;
+    unsigned long rounds;
 };
 
-/* Collective. Gives the team if every rank has its operands in the context of its first GPU buffer,
- * and nothing else of Ferry's queued there, which a peer might not be able to match until this call
- * has returned. Then one team_leave must follow. */
-struct team *team_enter(struct communicator *communicator, const struct operand operands[SIDES]);
+/* Whether this rank may open a ballot, which could add a team. */
+bool teams_have_room_for(const struct communicator *communicator);
+
+/* Collective, in the ballot's turn, and with no MPI call. `*comm` is on the GPU if every rank
+ * `fits` and has nothing else of Ferry's queued there, which a peer might not be able to match
+ * until this call has ended. Otherwise it is on the host. It fails on all ranks if one passes an
+ * `error`. team_leave must follow in any case. */
+int team_enter(struct voter *voter, bool fits, int error, ferry_comm **comm);
 void team_leave(void);
 
 void teams_destroy(void);

@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-#include "core/machine.h"
+#include "core/commons.h"
 
 static int key = MPI_KEYVAL_INVALID;
 
@@ -10,6 +10,8 @@ static int forget(MPI_Comm handle, int own_key, void *value, void *unused)
 {
     (void)handle, (void)own_key, (void)unused;
     struct communicator *communicator = value;
+    if (communicator->ledger && machine.lender)
+        communicator->ledger->holders--;
     free(communicator->source_ranks);
     free(communicator);
     return MPI_SUCCESS;

@@ -11,8 +11,10 @@ struct communicator {
     int rank, size;
     int peers;                    /* the size of the group that its ranks address */
     int peer_at[FERRY_MAX_RANKS]; /* for each local rank, or MPI_UNDEFINED */
-    struct team *team;            /* set on all ranks by the same collective */
-    int topology;                 /* as from MPI_Topo_test */
+    bool has_sought_ledger;
+    struct ledger *ledger;     /* see coll/ballot.h */
+    unsigned long collectives; /* that have gone by it */
+    int topology;              /* as from MPI_Topo_test */
     int sources, targets;
     int *source_ranks, *target_ranks;
 };

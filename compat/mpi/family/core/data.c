@@ -74,6 +74,15 @@ int data_view(const struct data *data, ferry_view *view)
     return MPI_SUCCESS;
 }
 
+int data_copy(const struct data *to, const struct data *from, size_t bytes)
+{
+    ferry_view target;
+    ferry_view source;
+    TRY(data_view(to, &target));
+    TRY(data_view(from, &source));
+    return layer_check(ferry_copy(target, source, bytes));
+}
+
 int data_pack(const struct data *data, void *packed, size_t bytes)
 {
     ferry_view view;

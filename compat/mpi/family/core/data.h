@@ -26,6 +26,8 @@ void data_find_ends(const struct data *data, uintptr_t *low, uintptr_t *high);
 
 int data_view(const struct data *data, ferry_view *view);
 
+int data_copy(const struct data *to, const struct data *from, size_t bytes);
+
 /* Between the first `bytes` of the data and contiguous memory. */
 int data_pack(const struct data *data, void *packed, size_t bytes);
 int data_unpack(const struct data *data, void *packed, size_t bytes);

@@ -13,10 +13,11 @@
 
 struct layer {
     mpi_function *const *real;
-    bool is_active;    /* false if no rank of this machine has a GPU driver */
-    bool is_threaded;  /* the lock is used */
-    bool is_linked;    /* as in plugin.h */
-    bool is_singleton; /* ferry run has started several ranks, each an MPI job of its own */
+    bool is_active;      /* false if no rank of this machine has a GPU driver */
+    bool serves_windows; /* some machine of the job has one */
+    bool is_threaded;    /* the lock is used */
+    bool is_linked;      /* as in plugin.h */
+    bool is_singleton;   /* ferry run has started several ranks, each an MPI job of its own */
     int world_rank;
     pthread_t main_thread; /* its calls stand for the process in ferry_comm_is_stuck */
 };

@@ -98,13 +98,19 @@ static bool finish(struct operation *operation)
     return operation->is_done;
 }
 
-bool operation_advance(struct operation *operation)
+bool operation_test_inner(struct operation *operation)
 {
     if (operation->is_inner_active) {
         int has_ended = 0;
         operation->error = ERROR_OF(REAL(Test)(&operation->inner, &has_ended, &operation->status));
         operation->is_inner_active = !has_ended && !operation->error;
     }
+    return !operation->is_inner_active;
+}
+
+bool operation_advance(struct operation *operation)
+{
+    operation_test_inner(operation);
     return finish(operation);
 }
 
@@ -148,8 +154,12 @@ void operations_advance(struct operation *const *operations, int count)
 
 void operation_wait(struct operation *operation)
 {
-    while (!operation_advance(operation))
-        operations_progress();
+    for (;; operations_progress()) {
+        if (operation->kind->help)
+            operation->kind->help(operation);
+        if (operation_advance(operation))
+            return;
+    }
 }
 
 int operation_cancel(struct operation *operation)

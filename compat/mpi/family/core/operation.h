@@ -12,7 +12,9 @@
 struct operation_kind {
     size_t bytes; /* of a struct that begins with the operation */
     int (*start)(struct operation *operation);
-    /* Called once `inner` has completed, until it gives true. This and the next may be NULL. */
+    /* These three may be NULL. The first is work that may block, for a thread that waits for it. */
+    void (*help)(struct operation *operation);
+    /* Called once `inner` has completed, until it gives true. */
     bool (*finish)(struct operation *operation);
     void (*release)(struct operation *operation);
     int (*cancel)(struct operation *operation); /* NULL: cancel `inner` */
@@ -45,6 +47,8 @@ void operation_abandon(struct operation *operation);
 int operation_pass(struct operation *operation, const struct call *call);
 
 int operation_start(struct operation *operation);
+/* Whether `inner` has completed. */
+bool operation_test_inner(struct operation *operation);
 /* Whether it is done. */
 bool operation_advance(struct operation *operation);
 /* The same for all that are not NULL, with one call to the MPI. */

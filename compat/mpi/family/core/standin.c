@@ -61,12 +61,9 @@ static int copy(struct standin *standin, size_t bytes, bool loads)
     if (standin->unit != MPI_DATATYPE_NULL)
         return slice_copy(&standin->slice, &standin->data, standin->base, bytes, loads);
     struct data twin = standin->data;
-    ferry_view real;
-    ferry_view staged;
     twin.base = standin->base;
-    TRY(data_view(&standin->data, &real));
-    TRY(data_view(&twin, &staged));
-    return layer_check(loads ? ferry_copy(staged, real, bytes) : ferry_copy(real, staged, bytes));
+    return loads ? data_copy(&twin, &standin->data, bytes)
+                 : data_copy(&standin->data, &twin, bytes);
 }
 
 int standin_load(struct standin *standin)

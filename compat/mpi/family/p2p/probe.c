@@ -26,8 +26,11 @@ static int receive_if_header(struct unexpected *unexpected)
         return MPI_SUCCESS;
     if (!(unexpected->contents = malloc(unexpected->bytes)))
         return layer_out_of_memory();
-    TRY(REAL(Mrecv)(unexpected->contents, (int)unexpected->bytes, MPI_BYTE, &unexpected->message,
-                    MPI_STATUS_IGNORE));
+    rendezvous_begin_probe();
+    int error = REAL(Mrecv)(unexpected->contents, (int)unexpected->bytes, MPI_BYTE,
+                            &unexpected->message, MPI_STATUS_IGNORE);
+    rendezvous_end_probe(error ? NULL : unexpected->contents);
+    TRY(error);
     if (rendezvous_read(unexpected->contents, &loan))
         status_set_bytes(&unexpected->status, loan.bytes);
     return MPI_SUCCESS;

@@ -17,6 +17,18 @@ struct receive {
     MPI_Message *message; /* of a matched receive, during its call */
     struct unexpected *unexpected;
     ferry_scratch *scratch;
+    bool is_awaited, has_read; /* its message */
+    TAILQ_ENTRY(receive) link;
+};
+
+/* Those into GPU memory whose message has not been read, the oldest first. */
+static TAILQ_HEAD(, receive) awaited = TAILQ_HEAD_INITIALIZER(awaited);
+
+/* The loans that go to the GPU together. */
+struct batch {
+    size_t count;
+    ferry_taking takings[FERRY_MOST_TAKINGS];
+    struct receive *receives[FERRY_MOST_TAKINGS];
 };
 
 static void free_buffers(struct receive *receive)
@@ -49,6 +61,7 @@ static int post(struct receive *receive)
     if (unexpected && unexpected->contents) {
         operation->comm = unexpected->comm;
         operation->status = unexpected->status;
+        rendezvous_note_receive(unexpected->contents);
         return MPI_SUCCESS;
     }
     MPI_Message *message = unexpected ? &unexpected->message : receive->message;
@@ -67,9 +80,14 @@ static int post(struct receive *receive)
 
 static int start(struct operation *operation)
 {
-    int error = post((struct receive *)operation);
+    struct receive *receive = (struct receive *)operation;
+    int error = post(receive);
+    receive->has_read = false;
+    receive->is_awaited = !error && receive->data.on_gpu;
+    if (receive->is_awaited)
+        TAILQ_INSERT_TAIL(&awaited, receive, link);
     if (error)
-        free_buffers((struct receive *)operation);
+        free_buffers(receive);
     return error;
 }
 
@@ -81,24 +99,38 @@ static size_t fit(struct receive *receive, size_t sent)
     return kept;
 }
 
-static int take_loan(struct receive *receive, void *header, const ferry_loan *loan)
+static int add_loan(struct batch *batch, struct receive *receive, void *header,
+                    const ferry_loan *loan)
 {
-    size_t kept = fit(receive, loan->bytes);
-    ferry_view view;
+    ferry_taking taking = {.loan = *loan, .bytes = fit(receive, loan->bytes)};
     explicit_bzero(header, sizeof(struct rendezvous_header));
-    TRY(data_view(&receive->data, &view));
+    TRY(data_view(&receive->data, &taking.to));
     if (!receive->data.on_gpu)
-        machine.staged_bytes += kept;
-    TRY(layer_check(ferry_loan_take(machine.lender, loan, view, kept)));
-    return message_check_fits(&receive->operation.status, loan->bytes, kept);
+        machine.staged_bytes += taking.bytes;
+    batch->takings[batch->count] = taking;
+    batch->receives[batch->count++] = receive;
+    return MPI_SUCCESS;
+}
+
+static void take_loans(struct batch *batch)
+{
+    ferry_loans_take(machine.lender, batch->takings, batch->count);
+    for (size_t i = 0; i < batch->count; i++) {
+        const ferry_taking *taking = &batch->takings[i];
+        struct operation *operation = &batch->receives[i]->operation;
+        operation->error = layer_check(taking->status);
+        if (!operation->error)
+            operation->error =
+                message_check_fits(&operation->status, taking->loan.bytes, taking->bytes);
+    }
 }
 
 /* For a message that has arrived in the layer's memory. */
-static int deliver(struct receive *receive, void *message, size_t bytes)
+static int deliver(struct batch *batch, struct receive *receive, void *message, size_t bytes)
 {
     ferry_loan loan;
     if (rendezvous_is_possible(bytes) && rendezvous_read(message, &loan))
-        return take_loan(receive, message, &loan);
+        return add_loan(batch, receive, message, &loan);
     size_t kept = fit(receive, bytes);
     if (receive->data.on_gpu)
         machine.staged_bytes += kept;
@@ -107,7 +139,7 @@ static int deliver(struct receive *receive, void *message, size_t bytes)
 }
 
 /* For one that has arrived in the program's buffer. */
-static int replace_if_header(struct receive *receive)
+static int replace_if_header(struct batch *batch, struct receive *receive)
 {
     struct rendezvous_header header;
     ferry_loan loan;
@@ -116,7 +148,7 @@ static int replace_if_header(struct receive *receive)
     TRY(data_pack(&receive->data, &header, sizeof header));
     if (!rendezvous_read(&header, &loan))
         return MPI_SUCCESS;
-    return take_loan(receive, &header, &loan);
+    return add_loan(batch, receive, &header, &loan);
 }
 
 static bool has_arrived(const struct operation *operation)
@@ -124,18 +156,47 @@ static bool has_arrived(const struct operation *operation)
     return !operation->error && !status_is_cancelled(&operation->status);
 }
 
+static void read_message(struct batch *batch, struct receive *receive)
+{
+    struct operation *operation = &receive->operation;
+    const struct unexpected *unexpected = receive->unexpected;
+    if (receive->is_awaited)
+        TAILQ_REMOVE(&awaited, receive, link);
+    receive->is_awaited = false;
+    receive->has_read = true;
+    if (unexpected && unexpected->contents)
+        operation->error = deliver(batch, receive, unexpected->contents, unexpected->bytes);
+    else if (receive->scratch && has_arrived(operation))
+        operation->error =
+            deliver(batch, receive, receive->scratch->data, status_bytes(&operation->status));
+    else if (ferry_lender_has_incoming(machine.lender) && has_arrived(operation))
+        operation->error = replace_if_header(batch, receive);
+    free_buffers(receive);
+}
+
+/* A wait for the GPU takes far longer than a short copy, so other loans that have come share it. */
+static void read_oldest(struct batch *batch)
+{
+    struct receive *next = TAILQ_FIRST(&awaited);
+    for (int tried = 1; next && tried < FERRY_MOST_TAKINGS; tried++) {
+        struct receive *receive = next;
+        next = TAILQ_NEXT(receive, link);
+        if (operation_test_inner(&receive->operation))
+            read_message(batch, receive);
+    }
+}
+
 static bool finish(struct operation *operation)
 {
     struct receive *receive = (struct receive *)operation;
-    const struct unexpected *unexpected = receive->unexpected;
-    if (unexpected && unexpected->contents)
-        operation->error = deliver(receive, unexpected->contents, unexpected->bytes);
-    else if (receive->scratch && has_arrived(operation))
-        operation->error =
-            deliver(receive, receive->scratch->data, status_bytes(&operation->status));
-    else if (ferry_lender_has_incoming(machine.lender) && has_arrived(operation))
-        operation->error = replace_if_header(receive);
-    free_buffers(receive);
+    struct batch batch;
+    batch.count = 0;
+    if (!receive->has_read)
+        read_message(&batch, receive);
+    if (batch.count) {
+        read_oldest(&batch);
+        take_loans(&batch);
+    }
     return true;
 }
 

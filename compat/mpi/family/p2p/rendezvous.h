@@ -1,12 +1,12 @@
-/* The rendezvous header. It travels through the MPI in the place of a large message, which stays on
+/* The rendezvous header. It travels through the MPI in the place of a message, which stays on
  * the GPU as a loan. So the MPI still does all matching and ordering. */
 #ifndef FERRY_MPI_P2P_RENDEZVOUS_H
 #define FERRY_MPI_P2P_RENDEZVOUS_H
 
 #include "core/datatype.h"
 
-/* A shorter receive need not be checked: a header overflows it, as the message would. The longest
- * header is shorter than any message that it stands for, which therefore overwrites it. */
+/* A shorter receive need not be checked: a header overflows it, as the message would. No header is
+ * longer than the message that it stands for, which therefore overwrites it. */
 enum {
     SHORTEST_HEADER = 256,
     LONGEST_HEADER = 8192
@@ -26,5 +26,14 @@ bool rendezvous_is_possible(size_t bytes);
 
 /* `message` has the first bytes of one that may be a header. False if it is none. */
 bool rendezvous_read(const void *message, ferry_loan *loan);
+
+/* A probe must receive a header to learn its message's size, but that must not complete a
+ * synchronous send. So the first two go around that receive, and the third tells when the program's
+ * own has begun. `message` is NULL if the receive has failed. */
+void rendezvous_begin_probe(void);
+void rendezvous_end_probe(const void *message);
+void rendezvous_note_receive(const void *message);
+/* For a header that has been received by that local rank. */
+bool rendezvous_is_only_probed(const ferry_loan *loan, int local_rank);
 
 #endif

@@ -9,14 +9,20 @@
 #include "p2p/message.h"
 #include "p2p/rendezvous.h"
 
-/* Seconds. A receiver that has not taken a matched loan by then is taken to be in another call. */
+/* Seconds. A receiver that has not taken a loan by then is taken to be in another call. */
 #define LOAN_PATIENCE 1e-3
+#define EAGER_PATIENCE 50e-6
 #define DETACH_RETRY 0.1
+
+enum {
+    /* Programs count on a shorter send to end before its receive, as it does in most MPIs. */
+    EAGER_LIMIT = 256 << 10
+};
 
 struct send {
     struct operation operation;
     struct data data;
-    int peer, tag;
+    int peer, local_peer, tag;
     enum send_mode mode;
     bool copies, is_lent;
     ferry_scratch *scratch; /* the header, or the copy */
@@ -24,22 +30,29 @@ struct send {
     double deadline;
 };
 
-/* A probe receives the header, which would complete a synchronous send too soon. A buffered send
- * must use the program's buffer. */
+/* A buffered send must use the program's buffer. */
 static bool lend(struct send *send)
 {
     const struct data *data = &send->data;
     ferry_view view;
-    if (!data->on_gpu || !machine.lender || data->bytes < (size_t)machine.direct_bytes ||
-        send->mode == SEND_SYNCHRONOUS || send->mode == SEND_BUFFERED)
+    size_t least =
+        ferry_lender_takes_turns(machine.lender) ? machine.direct_bytes : SHORTEST_HEADER;
+    if (!data->on_gpu || !machine.lender || data->bytes < least || send->mode == SEND_BUFFERED)
         return false;
     const struct communicator *communicator = communicator_find(send->operation.comm);
     if (!communicator)
         return false;
-    int local_rank = communicator_local_rank(communicator, send->peer);
-    return local_rank >= 0 && data_view(data, &view) == MPI_SUCCESS &&
-           rendezvous_header_bytes(data->type) &&
-           ferry_lend(machine.lender, view, data->bytes, local_rank, &send->loan) == FERRY_OK;
+    send->local_peer = communicator_local_rank(communicator, send->peer);
+    if (send->local_peer < 0 || data_view(data, &view) != MPI_SUCCESS)
+        return false;
+    size_t header_bytes = rendezvous_header_bytes(data->type);
+    return header_bytes && header_bytes <= data->bytes &&
+           ferry_lend(machine.lender, view, data->bytes, send->local_peer, &send->loan) == FERRY_OK;
+}
+
+static bool is_eager(const struct send *send)
+{
+    return send->data.bytes < EAGER_LIMIT && send->mode != SEND_SYNCHRONOUS;
 }
 
 static void withdraw(struct send *send)
@@ -57,7 +70,7 @@ static void free_scratch(struct send *send)
     send->is_lent = false;
 }
 
-/* It goes synchronously, so that its completion shows that a receive has matched it. */
+/* Unless the send is eager, the header's completion shows that a receive has matched it. */
 static int post_header(struct send *send, word *words)
 {
     size_t bytes = rendezvous_header_bytes(send->data.type);
@@ -69,7 +82,8 @@ static int post_header(struct send *send, word *words)
     memcpy(send->scratch->data, &header, sizeof header);
     send->deadline = 0;
     machine.direct_messages++;
-    return message_post_bytes(CALL_MPI_Issend, words, send->scratch->data, bytes);
+    return message_post_bytes(is_eager(send) ? CALL_MPI_Isend : CALL_MPI_Issend, words,
+                              send->scratch->data, bytes);
 }
 
 static int post_copy(struct send *send, word *words)
@@ -121,9 +135,18 @@ static bool loan_has_ended(struct send *send)
         return true;
     double now = PMPI_Wtime();
     if (send->deadline == 0)
-        send->deadline = now + LOAN_PATIENCE;
+        send->deadline = now + (is_eager(send) ? EAGER_PATIENCE : LOAN_PATIENCE);
     else if (now > send->deadline && ferry_loan_detach(machine.lender, &send->loan) != FERRY_OK)
         send->deadline = now + DETACH_RETRY;
+    return false;
+}
+
+static bool lending_has_ended(struct send *send)
+{
+    bool awaits_receive =
+        send->mode == SEND_SYNCHRONOUS && rendezvous_is_only_probed(&send->loan, send->local_peer);
+    if (!awaits_receive && loan_has_ended(send))
+        return true;
     machine_progress_mpi();
     return false;
 }
@@ -133,7 +156,7 @@ static bool finish(struct operation *operation)
     struct send *send = (struct send *)operation;
     if (send->is_lent && (operation->error || status_is_cancelled(&operation->status)))
         withdraw(send);
-    else if (send->is_lent && !loan_has_ended(send))
+    else if (send->is_lent && !lending_has_ended(send))
         return false;
     free_scratch(send);
     return true;

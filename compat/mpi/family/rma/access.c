@@ -135,8 +135,8 @@ int handle_access(struct call *call)
     int error = MPI_SUCCESS;
     struct device_window *window = device_window_find(call_window(call));
     struct target *target = device_window_target(window, call_int(call, ARG_DEST));
-    if (target)
-        return layer_raise_on_window(call_window(call), device_access(window, target, call));
+    if (target && device_access(window, target, call, &error))
+        return layer_raise_on_window(call_window(call), error);
     if (!find_device_buffers(&buffers, call))
         return layer_pass(call);
     /* Another thread may free a type while this one waits. */

@@ -5,24 +5,45 @@
 
 #include "core/checking.h"
 #include "core/gpu.h"
+#include "core/machine.h"
 #include "rma/arguments.h"
 #include "rma/epochs.h"
+#include "rma/regions.h"
 
 struct work {
     const struct device_window *window;
-    struct target *target;
+    int rank;
+    struct region region;
     struct data theirs;
     struct data own[ACCESS_BUFFERS]; /* without a type, for those that the call does not use */
 };
 
+static int copy(const struct work *work, const struct data *own, size_t bytes, bool writes)
+{
+    bool is_own = work->rank == work->window->rank;
+    ferry_view far;
+    ferry_view near;
+    if (!bytes)
+        return MPI_SUCCESS;
+    if (!is_own && !work->region.is_mapped)
+        return porter_copy(&work->window->board, work->rank, &work->theirs, own, bytes, writes);
+    TRY(data_view(&work->theirs, &far));
+    TRY(data_view(own, &near));
+    if (is_own)
+        return layer_check(ferry_copy(writes ? far : near, writes ? near : far, bytes));
+    const ferry_exposure *exposure = &work->region.exposure;
+    return layer_check(writes ? ferry_exposure_write(machine.lender, exposure, far, near, bytes)
+                              : ferry_exposure_read(machine.lender, exposure, near, far, bytes));
+}
+
 static int read_target(const struct work *work, const struct data *to, size_t bytes)
 {
-    return device_window_copy(work->window, work->target, &work->theirs, to, bytes, false);
+    return copy(work, to, bytes, false);
 }
 
 static int write_target(const struct work *work, const struct data *from)
 {
-    return device_window_copy(work->window, work->target, &work->theirs, from, from->bytes, true);
+    return copy(work, from, from->bytes, true);
 }
 
 /* A row of predefined elements in host memory, where the MPI can combine them. */
@@ -43,11 +64,8 @@ static int row_create(struct row *row, const struct data *like)
 
 static int row_load(struct row *row, const struct data *from)
 {
-    ferry_view views[2];
     TRY(row_create(row, from));
-    TRY(data_view(&row->data, &views[0]));
-    TRY(data_view(from, &views[1]));
-    return layer_check(ferry_copy(views[0], views[1], from->bytes));
+    return data_copy(&row->data, from, from->bytes);
 }
 
 static int combine(const struct data *given, const struct data *kept, MPI_Op op)
@@ -79,7 +97,9 @@ static int update(const struct work *work, MPI_Op op, struct row rows[ACCESS_BUF
     }
     if (work->own[COMPARE].type)
         TRY(row_load(&rows[COMPARE], &work->own[COMPARE]));
-    if (work->own[RESULT].type)
+    if (work->own[RESULT].type && needs_old && old->bytes == work->theirs.bytes)
+        TRY(data_copy(&work->own[RESULT], old, old->bytes));
+    else if (work->own[RESULT].type)
         TRY(read_target(work, &work->own[RESULT], work->theirs.bytes));
     if (!needs_old)
         return write_target(work, origin);
@@ -99,35 +119,12 @@ static int accumulate(const struct work *work, MPI_Op op)
                                        origin->type->basic != work->theirs.type->basic))
         return layer_refuse(MPI_ERR_TYPE, "the origin's and the target's types must be made of one "
                                           "and the same predefined type");
-    pthread_mutex_lock(&work->target->part->accumulating);
+    board_lock(&work->window->board, work->rank, ON_PAGE(accumulate_lock), true);
     int error = update(work, op, rows);
-    pthread_mutex_unlock(&work->target->part->accumulating);
+    board_unlock(&work->window->board, work->rank, ON_PAGE(accumulate_lock), true);
     for (int i = 0; i < ACCESS_BUFFERS; i++)
         ferry_scratch_give(rows[i].scratch);
     return error;
-}
-
-static int check_range(struct work *work, MPI_Aint displacement)
-{
-    const struct part *part = work->target->part;
-    uintptr_t low = 0;
-    uintptr_t high = 0;
-    MPI_Aint offset = 0;
-    bool overflows = __builtin_mul_overflow(displacement, part->unit, &offset);
-    work->theirs.base = (char *)((uintptr_t)part->base + (uintptr_t)offset);
-    if (!work->theirs.bytes)
-        return MPI_SUCCESS;
-    data_find_ends(&work->theirs, &low, &high);
-    low -= (uintptr_t)part->base;
-    high -= (uintptr_t)part->base;
-    if (!overflows && low < high && high <= (uintptr_t)part->bytes)
-        return MPI_SUCCESS;
-    return layer_refuse(MPI_ERR_RMA_RANGE,
-                        "%zu bytes at displacement %td do not fit rank %d's window, which has %td "
-                        "bytes in units of %td",
-                        work->theirs.bytes, (ptrdiff_t)displacement,
-                        (int)(work->target - work->window->targets), (ptrdiff_t)part->bytes,
-                        (ptrdiff_t)part->unit);
 }
 
 static int prepare_buffer(const struct call *call, const struct data *data, bool writes)
@@ -140,21 +137,45 @@ static int prepare_buffer(const struct call *call, const struct data *data, bool
     return gpu_prepare(data->on_gpu);
 }
 
+/* A post may announce the memory too, and a rank can map only once it has passed GPU memory. */
+static int locate(struct work *work, struct target *target, const struct call *call)
+{
+    TRY(epochs_enter(work->window, target));
+    for (int i = 0; i < ACCESS_BUFFERS; i++)
+        if (work->own[i].on_gpu && !machine.has_used_gpu)
+            machine_note_gpu_buffer(work->own[i].on_gpu);
+    return region_find(work->window, target, (MPI_Aint)*call_word(call, ARG_DISPLACEMENT),
+                       &work->theirs, &work->region);
+}
+
 static int perform(struct work *work, const struct call *call)
 {
     TRY(access_check_sizes(work->own, work->theirs.bytes));
-    TRY(check_range(work, (MPI_Aint)*call_word(call, ARG_DISPLACEMENT)));
-    TRY(epochs_enter(work->window, work->target));
     TRY(prepare_buffer(call, &work->theirs, false));
     for (int i = 0; i < ACCESS_BUFFERS; i++)
         if (work->own[i].type)
             TRY(prepare_buffer(call, &work->own[i], i == RESULT));
-    target_map(work->target);
     if (call_has(call, ARG_OP) || work->own[COMPARE].type)
         return accumulate(work, call_has(call, ARG_OP) ? call_op(call) : MPI_OP_NULL);
     if (work->own[RESULT].type)
         return read_target(work, &work->own[RESULT], work->theirs.bytes);
     return write_target(work, &work->own[ORIGIN]);
+}
+
+/* The MPI checks the other arguments, and gives a complete request. */
+static int finish(struct work *work, struct call *call, int error)
+{
+    if (error) {
+        if (call_has(call, ARG_REQUEST) && call_pointer(call, ARG_REQUEST))
+            *(MPI_Request *)call_pointer(call, ARG_REQUEST) = MPI_REQUEST_NULL;
+        return error;
+    }
+    *call_word(call, ARG_DEST) = (word)MPI_PROC_NULL;
+    TRY(layer_call(call->index, call->words));
+    error = perform(work, call);
+    if (error && call_has(call, ARG_REQUEST))
+        REAL(Wait)(call_pointer(call, ARG_REQUEST), MPI_STATUS_IGNORE);
+    return error;
 }
 
 static void visit_types(const struct work *work, void (*visit)(struct datatype *))
@@ -164,22 +185,23 @@ static void visit_types(const struct work *work, void (*visit)(struct datatype *
         visit(work->own[i].type);
 }
 
-int device_access(const struct device_window *window, struct target *target, struct call *call)
+bool device_access(const struct device_window *window, struct target *target, struct call *call,
+                   int *error)
 {
-    struct work work = {.window = window, .target = target};
-    /* The MPI checks the other arguments, and gives a complete request. */
-    *call_word(call, ARG_DEST) = (word)MPI_PROC_NULL;
-    TRY(layer_call(call->index, call->words));
-    int error = MPI_SUCCESS;
-    if (access_describe(call, work.own, &work.theirs)) {
-        /* Another thread may free a type while this one waits. */
-        visit_types(&work, datatype_hold);
-        error = perform(&work, call);
-        visit_types(&work, datatype_release);
-    } else {
-        error = layer_refuse(MPI_ERR_ARG, "a count is negative, or a datatype is not valid");
+    struct work work = {.window = window, .rank = device_window_rank_of(window, target)};
+    if (!access_describe(call, work.own, &work.theirs)) {
+        *call_word(call, ARG_DEST) = (word)MPI_PROC_NULL;
+        *error = layer_call(call->index, call->words);
+        if (!*error)
+            *error = layer_refuse(MPI_ERR_ARG, "a count is negative, or a datatype is not valid");
+        return true;
     }
-    if (error && call_has(call, ARG_REQUEST))
-        REAL(Wait)(call_pointer(call, ARG_REQUEST), MPI_STATUS_IGNORE);
-    return error;
+    /* Another thread may free a type while this one waits. */
+    visit_types(&work, datatype_hold);
+    *error = locate(&work, target, call);
+    bool is_taken = *error || work.region.is_on_device;
+    if (is_taken)
+        *error = finish(&work, call, *error);
+    visit_types(&work, datatype_release);
+    return is_taken;
 }

@@ -4,7 +4,8 @@
 
 #include "rma/device_window.h"
 
-/* It does not raise the errors that it finds. */
-int device_access(const struct device_window *window, struct target *target, struct call *call);
+/* False if the call is for host memory, and so left to the MPI. It does not raise its errors. */
+bool device_access(const struct device_window *window, struct target *target, struct call *call,
+                   int *error);
 
 #endif

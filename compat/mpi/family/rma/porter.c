@@ -1,26 +1,21 @@
 #include "rma/porter.h"
 
-#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "core/machine.h"
 #include "core/slice.h"
+#include "core/thread.h"
+
+enum {
+    ERROR_CLASSES = 1 << 16 /* an answer is one word, so that one read gets all of it */
+};
 
 /* What the porter knows of the type in use. It has no handle of it. */
 struct lesson {
     struct datatype type;
     struct slice slice;
 };
-
-void shared_mutex_init(pthread_mutex_t *mutex)
-{
-    pthread_mutexattr_t attributes;
-    pthread_mutexattr_init(&attributes);
-    pthread_mutexattr_setpshared(&attributes, PTHREAD_PROCESS_SHARED);
-    pthread_mutex_init(mutex, &attributes);
-    pthread_mutexattr_destroy(&attributes);
-}
 
 static void forget(struct lesson *lesson)
 {
@@ -65,62 +60,90 @@ static int carry(struct lesson *lesson, struct hatch *hatch)
     return layer_check(ferry_copy(reads ? host : device, reads ? device : host, errand->bytes));
 }
 
-static void wait_for(sem_t *semaphore)
+/* No bell can be rung from another machine. */
+static bool await_errand(const struct porter *porter, int64_t served)
 {
-    while (sem_wait(semaphore) != 0)
-        continue;
+    struct page *page = porter->board->own;
+    for (double since = thread_seconds(); page->asked == served && !porter->must_stop;)
+        if (porter->board->is_shared)
+            sem_wait(&page->bell);
+        else
+            thread_nap(thread_seconds() - since);
+    return !porter->must_stop;
 }
 
 static void *serve(void *argument)
 {
-    struct hatch *hatch = argument;
+    const struct porter *porter = argument;
+    struct page *page = porter->board->own;
+    struct hatch *hatch = &page->hatch;
     struct lesson lesson = {0};
     layer_current_symbol = "a one-sided call of another rank";
-    for (wait_for(&hatch->asked); hatch->errand.kind != ERRAND_LEAVE; wait_for(&hatch->asked)) {
+    for (int64_t served = 0; await_errand(porter, served);) {
         bool learns = hatch->errand.kind == ERRAND_LEARN_LAYOUT;
-        hatch->error = learns ? learn(&lesson, hatch) : carry(&lesson, hatch);
-        sem_post(&hatch->answered);
+        int error = learns ? learn(&lesson, hatch) : carry(&lesson, hatch);
+        page->answer = ++served * ERROR_CLASSES - error;
     }
     forget(&lesson);
     return NULL;
 }
 
-int porter_start(struct hatch *hatch, pthread_t *thread)
+int porter_start(struct porter *porter, const struct board *board)
 {
-    sigset_t all;
-    sigset_t before;
-    shared_mutex_init(&hatch->user);
-    sem_init(&hatch->asked, true, 0);
-    sem_init(&hatch->answered, true, 0);
-    /* The program's signals are for its own threads. */
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
-    int failure = pthread_create(thread, NULL, serve, hatch);
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
-    if (failure)
-        return layer_refuse(MPI_ERR_OTHER, "cannot start a thread: %s", strerror(failure));
-    return MPI_SUCCESS;
+    if (porter->board)
+        return MPI_SUCCESS;
+    sem_init(&((struct page *)board->own)->bell, true, 0);
+    porter->board = board;
+    int error = thread_start("ferry-mpi-rma", serve, porter, &porter->thread);
+    if (error)
+        porter->board = NULL;
+    return error;
 }
 
-void porter_stop(struct hatch *hatch, pthread_t thread)
+void porter_stop(struct porter *porter)
 {
-    hatch->errand.kind = ERRAND_LEAVE;
-    sem_post(&hatch->asked);
-    pthread_join(thread, NULL);
+    if (!porter->board)
+        return;
+    porter->must_stop = true;
+    sem_post(&((struct page *)porter->board->own)->bell);
+    pthread_join(porter->thread, NULL);
+    porter->board = NULL;
 }
 
-static int ask(struct hatch *hatch, int kind, size_t from, size_t bytes)
+/* An origin that has a porter to itself. */
+struct visit {
+    const struct board *board;
+    int rank;
+    struct page *page;   /* NULL unless the board is shared */
+    struct hatch *hatch; /* the porter's, or else a copy */
+};
+
+static int ask(const struct visit *visit, int kind, size_t from, size_t bytes)
 {
+    const struct board *board = visit->board;
+    struct hatch *hatch = visit->hatch;
     hatch->errand.kind = kind;
     hatch->errand.from = from;
     hatch->errand.bytes = bytes;
-    sem_post(&hatch->asked);
-    wait_for(&hatch->answered);
-    return hatch->error;
+    board_write(board, visit->rank, ON_PAGE(hatch), hatch,
+                offsetof(struct hatch, contents) + (kind == ERRAND_READ ? 0 : bytes));
+    int64_t number = board_add(board, visit->rank, ON_PAGE(asked), 1) + 1;
+    if (visit->page)
+        sem_post(&visit->page->bell);
+    int64_t answer = 0;
+    for (int spins = 0; answer / ERROR_CLASSES != number; board_pause(&spins))
+        board_read(board, visit->rank, ON_PAGE(answer), &answer, sizeof answer);
+    if (answer % ERROR_CLASSES)
+        return layer_refuse((int)(answer % ERROR_CLASSES), "rank %d could not copy its part",
+                            visit->rank);
+    if (kind == ERRAND_READ)
+        board_read(board, visit->rank, ON_PAGE(hatch.contents), hatch->contents, bytes);
+    return MPI_SUCCESS;
 }
 
-static int teach(struct hatch *hatch, MPI_Datatype type)
+static int teach(const struct visit *visit, MPI_Datatype type)
 {
+    struct hatch *hatch = visit->hatch;
     struct flat flat = {0};
     int error = flatten(type, &flat, &hatch->errand.extent);
     size_t total = flat.count * sizeof *flat.pieces;
@@ -129,39 +152,47 @@ static int teach(struct hatch *hatch, MPI_Datatype type)
     for (size_t from = 0; from < total && !error; from += HATCH_BYTES) {
         size_t bytes = MIN(total - from, HATCH_BYTES);
         memcpy(hatch->contents, (char *)flat.pieces + from, bytes);
-        error = ask(hatch, ERRAND_LEARN_LAYOUT, from, bytes);
+        error = ask(visit, ERRAND_LEARN_LAYOUT, from, bytes);
     }
     free(flat.pieces);
     return error;
 }
 
-static int pass_slices(struct hatch *hatch, const struct data *own, struct slice *slice,
+static int pass_slices(const struct visit *visit, const struct data *own, struct slice *slice,
                        size_t total, bool writes)
 {
+    char *contents = visit->hatch->contents;
     for (; slice->from < total; slice->from += HATCH_BYTES) {
         size_t bytes = MIN(total - slice->from, HATCH_BYTES);
         if (writes)
-            TRY(slice_copy(slice, own, hatch->contents, bytes, true));
-        TRY(ask(hatch, writes ? ERRAND_WRITE : ERRAND_READ, slice->from, bytes));
+            TRY(slice_copy(slice, own, contents, bytes, true));
+        TRY(ask(visit, writes ? ERRAND_WRITE : ERRAND_READ, slice->from, bytes));
         if (!writes)
-            TRY(slice_copy(slice, own, hatch->contents, bytes, false));
+            TRY(slice_copy(slice, own, contents, bytes, false));
         machine.staged_bytes += bytes;
     }
     return MPI_SUCCESS;
 }
 
-int porter_copy(struct hatch *hatch, const struct data *theirs, const struct data *own,
-                size_t bytes, bool writes)
+int porter_copy(const struct board *board, int rank, const struct data *theirs,
+                const struct data *own, size_t bytes, bool writes)
 {
+    struct visit visit = {board, rank, board_map(board, rank), NULL};
+    ferry_scratch *copy = NULL;
     ferry_view view;
     struct slice slice = {0};
     TRY(data_view(theirs, &view));
-    pthread_mutex_lock(&hatch->user);
-    hatch->errand = (struct errand){.base = view.base};
-    int error = view.layout ? teach(hatch, theirs->type->handle) : MPI_SUCCESS;
+    if (!visit.page)
+        TRY(layer_check(
+            ferry_scratch_take(own->on_gpu, FERRY_SCRATCH_HOST, sizeof *visit.hatch, &copy)));
+    visit.hatch = copy ? copy->data : &visit.page->hatch;
+    board_lock(board, rank, ON_PAGE(hatch_lock), true);
+    visit.hatch->errand = (struct errand){.base = view.base};
+    int error = view.layout ? teach(&visit, theirs->type->handle) : MPI_SUCCESS;
     if (!error)
-        error = pass_slices(hatch, own, &slice, bytes, writes);
-    pthread_mutex_unlock(&hatch->user);
+        error = pass_slices(&visit, own, &slice, bytes, writes);
+    board_unlock(board, rank, ON_PAGE(hatch_lock), true);
+    ferry_scratch_give(copy);
     free(slice.flat.pieces);
     return error;
 }

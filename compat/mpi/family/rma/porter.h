@@ -1,43 +1,23 @@
-/* A thread that copies to and from a rank's device memory for local ranks that cannot map it. It
- * makes no MPI call, so it works at any thread level and whatever its rank is doing. */
+/* A thread that copies to and from a rank's device memory for ranks that cannot map it. It works
+ * whatever its rank is doing. */
 #ifndef FERRY_MPI_RMA_PORTER_H
 #define FERRY_MPI_RMA_PORTER_H
 
-#include <semaphore.h>
-
 #include "core/data.h"
+#include "rma/page.h"
 
-enum {
-    HATCH_BYTES = 256 << 10
+struct porter {
+    const struct board *board; /* NULL until it runs */
+    pthread_t thread;
+    atomic_bool must_stop;
 };
 
-/* In shared memory. */
-struct hatch {
-    pthread_mutex_t user;
-    sem_t asked, answered;
-    struct errand {
-        enum {
-            ERRAND_LEARN_LAYOUT,
-            ERRAND_READ,
-            ERRAND_WRITE,
-            ERRAND_LEAVE
-        } kind;
-        char *base;
-        size_t piece_count; /* 0 for contiguous data */
-        MPI_Count extent, item_bytes;
-        size_t from, bytes; /* the part of the data, or of the pieces, that is in the hatch */
-    } errand;
-    int error;
-    char contents[HATCH_BYTES];
-};
+/* These do nothing the second time. */
+int porter_start(struct porter *porter, const struct board *board);
+void porter_stop(struct porter *porter);
 
-void shared_mutex_init(pthread_mutex_t *mutex);
-
-int porter_start(struct hatch *hatch, pthread_t *thread);
-void porter_stop(struct hatch *hatch, pthread_t thread);
-
-/* Between the first `bytes` of `own` and of `theirs`, whose address is one of the porter's rank. */
-int porter_copy(struct hatch *hatch, const struct data *theirs, const struct data *own,
-                size_t bytes, bool writes);
+/* Between the first `bytes` of `own` and of `theirs`, whose address is one of that rank's. */
+int porter_copy(const struct board *board, int rank, const struct data *theirs,
+                const struct data *own, size_t bytes, bool writes);
 
 #endif

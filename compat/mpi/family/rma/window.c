@@ -5,6 +5,7 @@
 #include <stdlib.h>
 
 #include "core/checking.h"
+#include "rma/creation.h"
 #include "rma/epochs.h"
 
 enum {
@@ -186,9 +187,9 @@ int handle_window_free(struct call *call)
     const MPI_Win *handle = call_pointer(call, ARG_WINDOW);
     struct window *window = handle ? find(*handle) : NULL;
     if (!window)
-        return device_window_pass_free(call);
+        return creation_pass_free(call);
     tdelete(window, &windows, compare);
-    int error = device_window_pass_free(call);
+    int error = creation_pass_free(call);
     if (error) {
         tsearch(window, &windows, compare);
         return error;

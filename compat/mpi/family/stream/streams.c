@@ -213,7 +213,7 @@ static int connect_queue(const struct communicator *communicator)
         return MPI_SUCCESS;
     /* A duplicate would copy the program's attributes again. */
     layer_unlock();
-    int error = PMPI_Comm_split(communicator->handle, 0, 0, &queue->envelopes);
+    int error = REAL(Comm_split)(communicator->handle, 0, 0, &queue->envelopes);
     if (!error)
         error = wire_up(communicator, queue->envelopes);
     layer_lock();
@@ -233,7 +233,7 @@ static int copy_communicator(struct call *call, bool is_foreign)
         return layer_pass(call);
     }
     layer_unlock();
-    int error = PMPI_Comm_dup(call_comm(call), call_pointer(call, ARG_COMM_POINTER));
+    int error = REAL(Comm_dup)(call_comm(call), call_pointer(call, ARG_COMM_POINTER));
     layer_lock();
     return error;
 }

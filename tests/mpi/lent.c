@@ -1,0 +1,76 @@
+/* Messages that are lent although they are short or synchronous. */
+#include <unistd.h>
+
+#include "mpi/directed.h"
+
+enum {
+    LATE_US = 50000,
+    WINDOW = 150 /* messages, more than are taken at once */
+};
+
+static void expect_pending(MPI_Request *request)
+{
+    for (int i = 0, is_done = 0; i < 50; i++, usleep(LATE_US / 50)) {
+        MPI_Test(request, &is_done, MPI_STATUS_IGNORE);
+        CHECK_THAT(!is_done, "the send has ended before its receive");
+    }
+}
+
+/* No probe ends it, but a receive does, though its rank does not wait for that. */
+static void send_synchronously(int sender, int probes)
+{
+    struct buffer data = floats(LARGE, (float)self.index);
+    MPI_Request request = MPI_REQUEST_NULL;
+    MPI_Message message = MPI_MESSAGE_NULL;
+    MPI_Comm world = MPI_COMM_WORLD;
+    if (self.index == sender)
+        MPI_Issend(data.data, LARGE, MPI_FLOAT, partner(), 0, world, &request);
+    else if (probes == 1)
+        MPI_Probe(sender, 0, world, MPI_STATUS_IGNORE);
+    else if (probes == 2)
+        MPI_Mprobe(sender, 0, world, &message, MPI_STATUS_IGNORE);
+    MPI_Barrier(world);
+    if (self.index == sender)
+        expect_pending(&request);
+    MPI_Barrier(world);
+    if (self.index == sender)
+        MPI_Wait(&request, MPI_STATUS_IGNORE);
+    else if (probes == 2)
+        MPI_Imrecv(data.data, LARGE, MPI_FLOAT, &message, &request);
+    else
+        MPI_Irecv(data.data, LARGE, MPI_FLOAT, sender, 0, world, &request);
+    MPI_Barrier(world);
+    MPI_Wait(&request, MPI_STATUS_IGNORE);
+    floats_finish(&data, (float)sender);
+}
+
+/* Three messages from each rank. */
+void case_resident_synchronous(void)
+{
+    introduce_device_memory();
+    for (int round = 0; round < 6; round++)
+        send_synchronously(round % 2, round / 2);
+}
+
+/* For ranks that do not take turns. Both send before they receive, and change the buffer. */
+void case_resident_short(void)
+{
+    struct buffer sent = floats(SMALL, 0);
+    struct buffer received = floats(WINDOW * SMALL, -1);
+    MPI_Request requests[WINDOW];
+    introduce_device_memory();
+    for (int i = 0; i < WINDOW; i++) {
+        floats_set(&sent, (float)i);
+        MPI_Send(sent.data, SMALL, MPI_FLOAT, partner(), i, MPI_COMM_WORLD);
+    }
+    for (int i = 0; i < WINDOW; i++)
+        MPI_Irecv((float *)received.data + i * SMALL, SMALL, MPI_FLOAT, partner(), i,
+                  MPI_COMM_WORLD, &requests[i]);
+    MPI_Waitall(WINDOW, requests, MPI_STATUSES_IGNORE);
+    for (int i = 0; i < WINDOW; i++)
+        for (int j = 0; j < SMALL; j++)
+            ((float *)received.image)[i * SMALL + j] = (float)i;
+    buffer_verify(&received, "the messages");
+    memory_free(&sent);
+    memory_free(&received);
+}
