@@ -59,8 +59,9 @@ FERRY_API ferry_status ferry_stream_poll_default(const void *near, ferry_stream_
 
 /* ---- Waits of other libraries ---- */
 
-/* Called with 1 before a wait for other ranks, and with 0 after it, by one thread of a process. */
-FERRY_API void ferry_note_wait(int begins);
+/* One thread of a process calls it before a wait for other ranks, with the arguments of
+ * ferry_set_call, and after the wait with NULL for both. */
+FERRY_API void ferry_note_wait(const char *function, const void *return_address);
 
 /* 1 if no rank has moved for FERRY_GRACE: each one's process is in the same noted wait, or the same
  * call of Ferry's, as then. Always 0 for a communicator that spans machines. */

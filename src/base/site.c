@@ -256,14 +256,19 @@ uint64_t site_take(const void *own)
     const char *name = wrapped.name;
     const void *address = wrapped.place ? wrapped.place : own;
     site_set(NULL, NULL);
-    if ((uintptr_t)address & IN_TABLE)
-        return (uintptr_t)address;
+    return site_at(name, address);
+}
+
+uint64_t site_at(const char *name, const void *place)
+{
+    if ((uintptr_t)place & IN_TABLE)
+        return (uintptr_t)place;
     const struct python_frame *frame = python_frame();
     while (frame && is_library(frame))
         frame = python_caller(frame);
-    uint64_t key = hash_add(frame ? python_place_key(frame) : (uintptr_t)address, (uintptr_t)name);
+    uint64_t key = hash_add(frame ? python_place_key(frame) : (uintptr_t)place, (uintptr_t)name);
     uint64_t site = recall(key);
     if (site)
         return site;
-    return remember(key, frame ? enter_python(frame, name, address) : enter_native(name, address));
+    return remember(key, frame ? enter_python(frame, name, place) : enter_native(name, place));
 }

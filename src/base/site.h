@@ -31,6 +31,8 @@ struct site_table {
 
 /* The site of the call that the thread is in: the one that a wrapper has set, or else `own`. */
 uint64_t site_take(const void *own);
+/* The same for a wrapper that asks itself, with the arguments of site_set. */
+uint64_t site_at(const char *name, const void *place);
 /* For wrappers. `place` is a return address or a site, and `name` a constant or NULL. */
 void site_set(const char *name, const void *place);
 

@@ -2,6 +2,7 @@
 
 #include <dlfcn.h>
 #include <pthread.h>
+#include <stdatomic.h>
 #include <stdbool.h>
 #include <stdio.h>
 
@@ -48,7 +49,11 @@ static void load_once(void)
 const char *driver_load(void)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, load_once);
+    static atomic_bool has_tried; /* it comes before every question about a pointer */
+    if (!atomic_load_explicit(&has_tried, memory_order_acquire)) {
+        pthread_once(&once, load_once);
+        has_tried = true;
+    }
     return absence[0] ? absence : NULL;
 }
 

@@ -1,5 +1,14 @@
 #include "device/pointer.h"
 
+static enum pointer_kind kind_of(unsigned type, unsigned is_managed)
+{
+    if (is_managed)
+        return POINTER_MANAGED;
+    if (type == CU_MEMORY_DEVICE)
+        return POINTER_DEVICE;
+    return type == CU_MEMORY_HOST ? POINTER_PINNED : POINTER_PAGEABLE;
+}
+
 cu_result pointer_inspect(const void *address, struct pointer *pointer)
 {
     pointer->kind = POINTER_PAGEABLE;
@@ -29,12 +38,7 @@ cu_result pointer_inspect(const void *address, struct pointer *pointer)
                                              (cu_address)address);
     if (result != CU_OK)
         return result;
-    if (is_managed)
-        pointer->kind = POINTER_MANAGED;
-    else if (type == CU_MEMORY_DEVICE)
-        pointer->kind = POINTER_DEVICE;
-    else if (type == CU_MEMORY_HOST)
-        pointer->kind = POINTER_PINNED;
+    pointer->kind = kind_of(type, is_managed);
     pointer->is_exportable = is_exportable && pointer->kind == POINTER_DEVICE;
     pointer->is_pooled = pool != NULL;
     return CU_OK;
@@ -66,8 +70,12 @@ size_t pointer_room(const void *address, const struct pointer *pointer, size_t w
 
 enum pointer_kind pointer_kind_at(const void *address)
 {
-    struct pointer pointer = {.kind = POINTER_PAGEABLE};
-    if (!driver_load())
-        pointer_inspect(address, &pointer);
-    return pointer.kind;
+    static const int attributes[] = {CU_POINTER_MEMORY_TYPE, CU_POINTER_IS_MANAGED};
+    unsigned type = 0;
+    unsigned is_managed = 0;
+    void *values[] = {&type, &is_managed};
+    if (!address || driver_load() ||
+        cu.pointer_attributes(2, attributes, values, (cu_address)address) != CU_OK)
+        return POINTER_PAGEABLE;
+    return kind_of(type, is_managed);
 }

@@ -11,11 +11,11 @@ static uint64_t noted_waits;
 static uint64_t noted_site;
 static int64_t noted_since; /* by the watchdog */
 
-void ferry_note_wait(int begins)
+void ferry_note_wait(const char *function, const void *return_address)
 {
-    if (begins)
-        flag_store(&noted_site, site_take(__builtin_return_address(0)));
-    flag_store(&noted_waits, (noted_waits | 1) + 1 + (begins != 0));
+    if (function)
+        flag_store(&noted_site, site_at(function, return_address));
+    flag_store(&noted_waits, (noted_waits | 1) + 1 + (function != NULL));
 }
 
 struct noted_wait standstill_noted_wait(void)

@@ -257,6 +257,13 @@ static void attach_too_many(MPI_Win window)
     memory_free(&many);
 }
 
+void case_empty_dynamic_window(void)
+{
+    MPI_Win window = MPI_WIN_NULL;
+    CHECK(MPI_Win_create_dynamic(MPI_INFO_NULL, MPI_COMM_WORLD, &window) == MPI_SUCCESS);
+    MPI_Win_free(&window);
+}
+
 /* Regions come and go during one epoch, beside one on the host. */
 void case_device_window_dynamic(void)
 {

@@ -78,6 +78,8 @@ static const struct {
     CASE(immediate_mismatch),
     CASE(resident_synchronous),
     CASE(resident_short),
+    CASE(resident_bursts),
+    CASE(empty_dynamic_window),
 #endif
 };
 

@@ -85,6 +85,8 @@ void case_immediate_teams(void);
 void case_immediate_mismatch(void);
 void case_resident_synchronous(void);
 void case_resident_short(void);
+void case_resident_bursts(void);
+void case_empty_dynamic_window(void);
 void case_queries(void);
 void case_streams(void);
 void case_from_mpi(void);

@@ -127,6 +127,7 @@ void case_enqueue_staged(void)
         }
         MPI_Type_vector(SMALL, 1, 2, MPI_FLOAT, &strided);
         MPI_Type_commit(&strided);
+        CHECK_CUDA(cu.context_set(NULL)); /* the stream's own must do */
         CHECK_MPI(MPIX_Irecv_enqueue(received.data, way == 1 ? 1 : SMALL,
                                      way == 1 ? strided : MPI_FLOAT, MPI_ANY_SOURCE, MPI_ANY_TAG,
                                      ring.comm, &requests[0]));
@@ -135,6 +136,7 @@ void case_enqueue_staged(void)
                                      &requests[1]));
         MPI_Type_free(&strided);
         CHECK_MPI(MPIX_Waitall_enqueue(2, requests, statuses));
+        rank_enter(&self);
         CHECK_CUDA(cu.stream_synchronize(ring.stream));
         MPI_Get_count(&statuses[0], MPI_FLOAT, &count);
         CHECK(count == SMALL && statuses[0].MPI_SOURCE == ring.previous &&

@@ -1,4 +1,5 @@
 /* Messages that are lent although they are short or synchronous. */
+#include <string.h>
 #include <unistd.h>
 
 #include "mpi/directed.h"
@@ -73,4 +74,27 @@ void case_resident_short(void)
     buffer_verify(&received, "the messages");
     memory_free(&sent);
     memory_free(&received);
+}
+
+/* For ranks that take turns. Loans begin with the eighth send of the first burst, and end after the
+ * first send that is alone. */
+void case_resident_bursts(void)
+{
+    static const int bursts[] = {20, 20, 1, 1, 7};
+    struct buffer data = floats(WINDOW * SMALL, (float)self.index);
+    MPI_Request requests[WINDOW];
+    introduce_device_memory();
+    for (size_t burst = 0; burst < LENGTH(bursts); burst++) {
+        for (int i = 0; i < bursts[burst]; i++) {
+            float *each = (float *)data.data + i * SMALL;
+            if (self.index == 0)
+                MPI_Isend(each, SMALL, MPI_FLOAT, 1, 0, MPI_COMM_WORLD, &requests[i]);
+            else
+                MPI_Irecv(each, SMALL, MPI_FLOAT, 0, 0, MPI_COMM_WORLD, &requests[i]);
+        }
+        MPI_Waitall(bursts[burst], requests, MPI_STATUSES_IGNORE);
+    }
+    memset(data.image, 0, (size_t)bursts[0] * SMALL * sizeof(float));
+    buffer_verify(&data, "the messages");
+    memory_free(&data);
 }

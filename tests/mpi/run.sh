@@ -158,9 +158,10 @@ any_windows_on_devices_rules() {
     contains err 'ferry_alloc_kind is "cuda", but must be'
 }
 
-# Open MPI has no dynamic windows for threads here.
+# Open MPI has no dynamic windows for threads here, and none at all on some machines.
 any_windows_dynamic() {
     export TEST_MPI_SINGLE=1
+    (plain 2 "$programs/directed" host empty_dynamic_window) || skip "this MPI has no dynamic windows"
     layered 2 "$programs/directed" device device_window_dynamic
     contains err "does not lie in memory that rank 1 has attached"
     FERRY_MACHINES=2 layered 2 "$programs/directed" device device_window_dynamic
@@ -256,6 +257,8 @@ any_directed_residence() {
 sim_directed_short_messages() {
     SIM_GPUS=2 stayed_on_gpu resident_short 150 0
     SIM_MPS=1 stayed_on_gpu resident_short 150 0
+    FERRY_LOG=info layered 2 "$programs/directed" device resident_bursts
+    contains err "rank 0: MPI: 34 messages"
 }
 
 any_directed_immediate() {

@@ -32,17 +32,15 @@ static int dispatch(enum call_index index, word *words, const void *caller)
         return layer_raise(call_comm(&call), launch_refuse_singleton());
     /* File I/O may take any time, and still end without another rank's help. */
     bool may_be_stuck =
-        pthread_equal(pthread_self(), layer.main_thread) && !call_has(&call, ARG_FILE);
-    if (may_be_stuck) {
-        ferry_set_call(call.signature->symbol, caller);
-        ferry_note_wait(1);
-    }
+        !call_has(&call, ARG_FILE) && pthread_equal(pthread_self(), layer.main_thread);
+    if (may_be_stuck)
+        ferry_note_wait(call.signature->symbol, caller);
     layer_lock();
     int error = handlers[index](&call);
     operations_reap_abandoned();
     layer_unlock();
     if (may_be_stuck)
-        ferry_note_wait(0);
+        ferry_note_wait(NULL, NULL);
     if (error < 0)
         return layer_raise(call_comm(&call), error);
     return error;

@@ -5,11 +5,17 @@
 /* Seconds for which the thread stays awake after a job. Waking it takes longer than a short one. */
 #define ALERT_TIME 1e-3
 
+/* Seconds for which it leaves a new job alone. The program's next step is mostly a launch, which
+ * the job's own would hold up, or a wait, which runs the job sooner. */
+#define HEAD_START 8e-6
+
 static pthread_mutex_t lock = PTHREAD_ADAPTIVE_MUTEX_INITIALIZER_NP;
 static pthread_cond_t has_work = PTHREAD_COND_INITIALIZER;
 static TAILQ_HEAD(, job) jobs = TAILQ_HEAD_INITIALIZER(jobs);
 static atomic_ulong turns_ended;
 static atomic_uint events; /* starts and ends of jobs that are not blocking */
+
+static _Atomic double first_added; /* when the list was last empty */
 
 static pthread_t thread;
 static bool has_thread;
@@ -19,6 +25,8 @@ void agenda_add(struct job *job)
 {
     job->is_done = false;
     pthread_mutex_lock(&lock);
+    if (!job->is_blocking && TAILQ_EMPTY(&jobs))
+        first_added = thread_seconds();
     TAILQ_INSERT_TAIL(&jobs, job, link);
     pthread_mutex_unlock(&lock);
     ballot_arrive(job->voter.ballot, job->voter.communicator);
@@ -78,11 +86,12 @@ static void *serve(void *unused)
     bool may_spin = sched_getaffinity(0, sizeof cores, &cores) != 0 || CPU_COUNT(&cores) > 1;
     unsigned seen = 0;
     for (double since = thread_seconds(); !must_stop;) {
-        agenda_work(NULL);
         double now = thread_seconds();
         if (seen != events)
             since = now;
         seen = events;
+        if (now - first_added >= HEAD_START)
+            agenda_work(NULL);
         if (now - since > ALERT_TIME)
             sleep_while_empty();
         if (may_spin && (now - since <= ALERT_TIME || seen != events))

@@ -8,6 +8,7 @@
 
 static void *datatypes;
 static struct datatype *_Atomic dead; /* whose handles the MPI may give to other types */
+static struct datatype *latest;       /* that was found, if it is predefined */
 static int key = MPI_KEYVAL_INVALID;
 
 static int compare(const void *left, const void *right)
@@ -79,10 +80,14 @@ static struct datatype *learn(MPI_Datatype handle)
 
 struct datatype *datatype_find(MPI_Datatype handle)
 {
+    if (latest && latest->handle == handle)
+        return latest;
     struct datatype wanted;
     wanted.handle = handle;
     forget_dead();
     struct datatype **found = tfind(&wanted, &datatypes, compare);
+    if (found && !(*found)->is_derived)
+        latest = *found;
     if (found)
         return *found;
     if (!handle || handle == MPI_DATATYPE_NULL)
@@ -95,6 +100,7 @@ void datatypes_forget(void)
     forget_dead();
     tdestroy(datatypes, forget);
     datatypes = NULL;
+    latest = NULL;
     key = MPI_KEYVAL_INVALID;
 }
 

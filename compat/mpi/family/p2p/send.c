@@ -16,7 +16,8 @@
 
 enum {
     /* Programs count on a shorter send to end before its receive, as it does in most MPIs. */
-    EAGER_LIMIT = 256 << 10
+    EAGER_LIMIT = 256 << 10,
+    SENDS_WORTH_A_TURN = 8
 };
 
 struct send {
@@ -28,16 +29,47 @@ struct send {
     ferry_scratch *scratch; /* the header, or the copy */
     ferry_loan loan;
     double deadline;
+    size_t weight; /* while it is in flight on a time-sliced GPU */
 };
+
+/* On a time-sliced GPU a loan costs a turn, but those that are in flight together share it. So
+ * short sends count as long if there are many, or were the last time. */
+static struct {
+    size_t in_flight, sends, highest, latest;
+} burst;
+
+static void weigh(struct send *send)
+{
+    send->weight = MAX(send->data.bytes, (size_t)machine.direct_bytes / SENDS_WORTH_A_TURN);
+    burst.in_flight += send->weight;
+    burst.highest = MAX(burst.highest, burst.in_flight);
+    burst.sends++;
+}
+
+static void unweigh(struct send *send)
+{
+    if (send->weight && !(burst.in_flight -= send->weight)) {
+        burst.latest = burst.sends > 1 ? burst.highest : 0;
+        burst.highest = burst.sends = 0;
+    }
+    send->weight = 0;
+}
+
+static bool is_worth_a_loan(struct send *send)
+{
+    if (!ferry_lender_takes_turns(machine.lender))
+        return true;
+    weigh(send);
+    return MAX(burst.in_flight, burst.latest) >= (size_t)machine.direct_bytes;
+}
 
 /* A buffered send must use the program's buffer. */
 static bool lend(struct send *send)
 {
     const struct data *data = &send->data;
     ferry_view view;
-    size_t least =
-        ferry_lender_takes_turns(machine.lender) ? machine.direct_bytes : SHORTEST_HEADER;
-    if (!data->on_gpu || !machine.lender || data->bytes < least || send->mode == SEND_BUFFERED)
+    if (!data->on_gpu || !machine.lender || data->bytes < SHORTEST_HEADER ||
+        send->mode == SEND_BUFFERED)
         return false;
     const struct communicator *communicator = communicator_find(send->operation.comm);
     if (!communicator)
@@ -46,7 +78,7 @@ static bool lend(struct send *send)
     if (send->local_peer < 0 || data_view(data, &view) != MPI_SUCCESS)
         return false;
     size_t header_bytes = rendezvous_header_bytes(data->type);
-    return header_bytes && header_bytes <= data->bytes &&
+    return header_bytes && header_bytes <= data->bytes && is_worth_a_loan(send) &&
            ferry_lend(machine.lender, view, data->bytes, send->local_peer, &send->loan) == FERRY_OK;
 }
 
@@ -68,6 +100,7 @@ static void free_scratch(struct send *send)
     ferry_scratch_give(send->scratch);
     send->scratch = NULL;
     send->is_lent = false;
+    unweigh(send);
 }
 
 /* Unless the send is eager, the header's completion shows that a receive has matched it. */
@@ -135,7 +168,7 @@ static bool loan_has_ended(struct send *send)
         return true;
     double now = PMPI_Wtime();
     if (send->deadline == 0)
-        send->deadline = now + (is_eager(send) ? EAGER_PATIENCE : LOAN_PATIENCE);
+        send->deadline = now + (is_eager(send) && !send->weight ? EAGER_PATIENCE : LOAN_PATIENCE);
     else if (now > send->deadline && ferry_loan_detach(machine.lender, &send->loan) != FERRY_OK)
         send->deadline = now + DETACH_RETRY;
     return false;

@@ -200,13 +200,24 @@ static int wire_up(const struct communicator *communicator, MPI_Comm envelopes)
     return MPI_SUCCESS;
 }
 
+/* Only scratch memory can be given back without waiting for the device. */
+static bool take_landmark(struct transfer_queue *queue, int device)
+{
+    void *memory = NULL;
+    if (ferry_memory_allocate(device, 1, &memory) == FERRY_OK && ferry_is_on_gpu(memory))
+        ferry_scratch_take(memory, FERRY_SCRATCH_DEVICE, 1, &queue->landmark);
+    ferry_memory_free(memory);
+    return queue->landmark;
+}
+
 static int connect_queue(const struct communicator *communicator)
 {
     struct transfer_queue *queue = streams_find_queue(communicator->handle);
-    if (!machine_vote(communicator->handle, queue && communicator->is_local) || !queue)
+    bool can = queue && communicator->is_local && take_landmark(queue, ferry_device_default());
+    if (!machine_vote(communicator->handle, can) || !can)
         return MPI_SUCCESS;
     ferry_options options = FERRY_OPTIONS_INIT;
-    options.device = ferry_device_default();
+    options.memory = queue->landmark->data;
     options.flags = FERRY_QUEUE_PINNED;
     queue->comm = machine_connect(communicator->handle, &options);
     if (!queue->comm)

@@ -216,8 +216,8 @@ static int stage_in(const struct transfer_queue *queue, struct transfer *transfe
     size_t bytes = transfer->envelope.bytes;
     if (!bytes || (data->on_gpu && !transfer->view.layout && bytes <= data->bytes))
         return MPI_SUCCESS;
-    TRY(layer_check(
-        ferry_scratch_take(data->on_gpu, FERRY_SCRATCH_DEVICE, bytes, &transfer->scratch)));
+    TRY(layer_check(ferry_scratch_take(queue->landmark->data, FERRY_SCRATCH_DEVICE, bytes,
+                                       &transfer->scratch)));
     transfer->view.base = transfer->scratch->data;
     if (!transfer->sends)
         return MPI_SUCCESS;
@@ -317,6 +317,7 @@ int transfer_await(struct transfer *transfer, MPI_Status *status)
 
 void transfer_queue_close(struct transfer_queue *queue)
 {
+    ferry_scratch_give(queue->landmark);
     if (!queue->comm)
         return;
     while (!TAILQ_EMPTY(&queue->pending)) {

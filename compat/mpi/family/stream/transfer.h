@@ -19,8 +19,9 @@ struct send_counts {
 /* Each communicator of a CUDA stream has one. */
 struct transfer_queue {
     ferry_stream stream;
-    ferry_comm *comm;   /* NULL if its calls wait for the stream, and are then ordinary ones */
-    MPI_Comm envelopes; /* on which the MPI matches the messages */
+    ferry_comm *comm;        /* NULL if its calls wait for the stream, and are then ordinary ones */
+    ferry_scratch *landmark; /* in its context, which need not be the calling thread's */
+    MPI_Comm envelopes;      /* on which the MPI matches the messages */
     struct send_counts sends[FERRY_MAX_RANKS];
     uint64_t queued[FERRY_MAX_RANKS]; /* receives with data from a rank */
     TAILQ_HEAD(, transfer) pending;   /* not on the stream yet */
