@@ -142,6 +142,11 @@ FERRY_API void ferry_lender_destroy(ferry_lender *lender);
  * which peers it can read. Call it often: it is cheap when there is nothing new. */
 FERRY_API void ferry_lender_poll(ferry_lender *lender, const void *near);
 
+/* From now on a loan of fewer `bytes` is short. It is over only once it is taken, or detached to
+ * shared host memory, so it outlives the lender's context. ferry_lend gives FERRY_ERR_LIMIT past
+ * 16 MiB of them. An allocation is mapped only for its second short loan. */
+FERRY_API void ferry_lender_set_short(ferry_lender *lender, size_t bytes);
+
 /* 1 once it has seen another process take turns with it on its GPU. A copy within that GPU then
  * waits for a turn, and one to or from the host does not. */
 FERRY_API int ferry_lender_takes_turns(const ferry_lender *lender);

@@ -175,9 +175,9 @@ static ferry_status read_sample(ferry_lender *lender, int peer)
 static void give_notice(const ferry_lender *lender)
 {
     if (flag_claim(&lender->comm->shared->loans_noticed, 1))
-        log_line(
-            SETTING_LOG_NOTICE, "large messages go through host memory, because on rank %d: %.*s",
-            lender->comm->local_rank, (int)strcspn(ferry_last_error(), "\n"), ferry_last_error());
+        log_line(SETTING_LOG_NOTICE, "messages go through host memory, because on rank %d: %.*s",
+                 lender->comm->local_rank, (int)strcspn(ferry_last_error(), "\n"),
+                 ferry_last_error());
 }
 
 static bool shares_gpu(const ferry_lender *lender, int peer)

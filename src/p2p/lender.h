@@ -23,8 +23,9 @@ struct ferry_lender {
     rank_set invited;
 
     uint64_t serial;
-    uint32_t slots_used;                     /* the rest hold no loan */
-    ferry_scratch *copies[LOAN_SLOTS];       /* lent in place of the program's memory */
+    uint32_t slots_used;               /* the rest hold no loan */
+    ferry_scratch *copies[LOAN_SLOTS]; /* lent in place of the program's memory */
+    size_t short_bytes;
     uint64_t lent_lately[LENDER_REMEMBERED]; /* allocations, each in the place of its id */
 };
 

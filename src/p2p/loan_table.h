@@ -9,7 +9,8 @@
 #include "memory/mappings.h"
 
 enum {
-    LOAN_SLOTS = 1024
+    LOAN_SLOTS = 1024,
+    LOAN_HOST_BYTES = 16 << 20
 };
 
 /* A slot's state is its loan's serial times LOAN_PHASES, plus one of these. Whoever replaces
@@ -26,6 +27,8 @@ struct loan_slot {
     alignas(FLAG_SPACING) uint64_t state;
     uint64_t peer;
     struct exported_buffer exported;
+    uint64_t host_from, host_end; /* its room in the desk's `host`, or zeros unless it is short */
+    uint64_t is_on_host;
 };
 
 /* Sets have a bit for each rank. */
@@ -43,6 +46,7 @@ struct loan_desk {
 
     struct loan_slot slots[LOAN_SLOTS];
     alignas(FLAG_SPACING) char commons[FERRY_COMMONS_BYTES];
+    char host[LOAN_HOST_BYTES];
 };
 
 /* The desks, and then the table of their mappings. */

@@ -1,12 +1,13 @@
 /* The life of a loan: made, perhaps moved to a copy, and taken. */
 #include <sched.h>
 
+#include "base/clock.h"
 #include "base/sizes.h"
 #include "memory/copy.h"
 #include "memory/scratch.h"
 #include "p2p/lender.h"
 
-#define LEAST_MAPPED_AT_ONCE (256 * KIB)
+#define HOST_COPY_PATIENCE (5 * SECOND)
 
 _Static_assert(FERRY_MOST_TAKINGS <= KERNEL_MAX_TASKS, "one launch must take them all");
 
@@ -15,18 +16,29 @@ static uint64_t state_of(const ferry_loan *loan, enum loan_phase phase)
     return loan->serial * LOAN_PHASES + phase;
 }
 
-/* Also frees the copies of loans that have ended. Gives LOAN_SLOTS if all are out. */
-static uint32_t find_free_slot(ferry_lender *lender)
+/* Also frees the copies of loans that have ended, and finds where the host's memory is free. Gives
+ * LOAN_SLOTS if all are out. */
+static uint32_t find_free_slot(ferry_lender *lender, size_t *host_used)
 {
     uint32_t found = lender->slots_used;
-    for (uint32_t slot = lender->slots_used; slot--;)
-        if (flag_load(&lender->own->slots[slot].state) % LOAN_PHASES == LOAN_ENDED) {
-            ferry_scratch_give(lender->copies[slot]);
-            lender->copies[slot] = NULL;
-            lender->slots_used -= slot + 1 == lender->slots_used;
-            found = slot;
+    for (uint32_t index = lender->slots_used; index--;) {
+        const struct loan_slot *slot = &lender->own->slots[index];
+        if (flag_load(&slot->state) % LOAN_PHASES != LOAN_ENDED) {
+            *host_used = size_max(*host_used, slot->host_end);
+            continue;
         }
+        ferry_scratch_give(lender->copies[index]);
+        lender->copies[index] = NULL;
+        lender->slots_used -= index + 1 == lender->slots_used;
+        found = index;
+    }
     return found;
+}
+
+static struct side side_on_host(struct loan_desk *desk, const struct loan_slot *slot)
+{
+    return (struct side){.view = {desk->host + slot->host_from, NULL},
+                         .pointer = {.kind = POINTER_PAGEABLE}};
 }
 
 static ferry_status export_copy(ferry_lender *lender, uint32_t slot, const struct side *from,
@@ -48,13 +60,19 @@ static ferry_status export_copy(ferry_lender *lender, uint32_t slot, const struc
     return FERRY_OK;
 }
 
+void ferry_lender_set_short(ferry_lender *lender, size_t bytes)
+{
+    if (lender)
+        lender->short_bytes = bytes;
+}
+
 /* Mapping an allocation takes as long as dozens of short copies, and many are used only once. */
 static bool is_worth_mapping(ferry_lender *lender, const struct pointer *pointer, size_t bytes)
 {
     uint64_t *remembered = &lender->lent_lately[pointer->buffer_id % LENDER_REMEMBERED];
     bool is_known = *remembered == pointer->buffer_id;
     *remembered = pointer->buffer_id;
-    return is_known || bytes >= LEAST_MAPPED_AT_ONCE;
+    return is_known || bytes >= lender->short_bytes;
 }
 
 static bool export_in_place(ferry_lender *lender, const struct side *from, size_t bytes,
@@ -76,10 +94,18 @@ ferry_status ferry_lend(ferry_lender *lender, ferry_view from, size_t bytes, int
     TRY(lender_check_context(lender));
     if (!lender_reaches(lender, peer))
         return error_set(FERRY_ERR_UNSUPPORTED, "rank %d cannot read this rank's GPU", peer);
-    uint32_t index = find_free_slot(lender);
+    size_t host_used = 0;
+    uint32_t index = find_free_slot(lender, &host_used);
     if (index == LOAN_SLOTS)
         return error_set(FERRY_ERR_LIMIT, "a rank can have at most %d loans out", LOAN_SLOTS);
+    bool is_short = bytes < lender->short_bytes;
+    if (is_short && bytes > LOAN_HOST_BYTES - host_used)
+        return error_set(FERRY_ERR_LIMIT, "a rank's short loans can have at most %d bytes",
+                         LOAN_HOST_BYTES);
     struct loan_slot *slot = &lender->own->slots[index];
+    slot->host_from = is_short ? host_used : 0;
+    slot->host_end = is_short ? size_round_up(host_used + bytes, FLAG_SPACING) : 0;
+    slot->is_on_host = false;
     struct side side;
     TRY(side_inspect(from, bytes, &side));
     if (!export_in_place(lender, &side, bytes, &slot->exported))
@@ -103,8 +129,10 @@ int ferry_loan_is_over(ferry_lender *lender, const ferry_loan *loan)
 {
     const struct loan_slot *slot = slot_of(lender, loan);
     uint64_t state = slot ? flag_load(&slot->state) : 0;
-    return !slot || state / LOAN_PHASES != loan->serial || state % LOAN_PHASES == LOAN_ENDED ||
-           (loan->rank == (uint32_t)lender->comm->local_rank && lender->copies[loan->slot]);
+    if (!slot || state / LOAN_PHASES != loan->serial || state % LOAN_PHASES == LOAN_ENDED)
+        return 1;
+    return loan->rank == (uint32_t)lender->comm->local_rank &&
+           (slot->host_end ? slot->is_on_host != 0 : lender->copies[loan->slot] != NULL);
 }
 
 ferry_status ferry_loan_detach(ferry_lender *lender, const ferry_loan *loan)
@@ -118,7 +146,10 @@ ferry_status ferry_loan_detach(ferry_lender *lender, const ferry_loan *loan)
     if (!flag_replace(&slot->state, state_of(loan, LOAN_OPEN), state_of(loan, LOAN_MOVING)))
         return FERRY_OK;
     struct side from = side_on_gpu(lender->gpu, (void *)slot->exported.address);
-    ferry_status status = export_copy(lender, loan->slot, &from, loan->bytes);
+    struct side on_host = side_on_host(lender->own, slot);
+    ferry_status status = slot->host_end ? copy_sides(&on_host, &from, loan->bytes)
+                                         : export_copy(lender, loan->slot, &from, loan->bytes);
+    flag_store(&slot->is_on_host, slot->host_end && status == FERRY_OK);
     flag_store(&slot->state, state_of(loan, LOAN_OPEN));
     return status;
 }
@@ -131,12 +162,24 @@ static bool may_take(const ferry_lender *lender, const ferry_loan *loan, size_t 
             (!bytes && loan->rank == (uint32_t)lender->comm->local_rank));
 }
 
+/* A rank whose context is gone can still take a short loan, once its lender has detached it. */
+static void await_host_copy(ferry_lender *lender, const struct loan_slot *slot)
+{
+    if (flag_load(&slot->is_on_host) || lender_check_context(lender) == FERRY_OK)
+        return;
+    for (int64_t deadline = clock_now() + HOST_COPY_PATIENCE;
+         !flag_load(&slot->is_on_host) && clock_now() < deadline;)
+        sched_yield();
+}
+
 static ferry_status claim(ferry_lender *lender, const ferry_taking *taking)
 {
     const ferry_loan *loan = &taking->loan;
     if (!may_take(lender, loan, taking->bytes))
         return error_set(FERRY_ERR_ARGUMENT, "ferry_loan_take: this rank was lent no such bytes");
     struct loan_slot *slot = slot_of(lender, loan);
+    if (taking->bytes && slot->host_end && !ferry_is_on_gpu(taking->to.base))
+        await_host_copy(lender, slot);
     while (!flag_replace(&slot->state, state_of(loan, LOAN_OPEN), state_of(loan, LOAN_TAKING))) {
         uint64_t state = flag_load(&slot->state);
         if (state != state_of(loan, LOAN_MOVING) && state != state_of(loan, LOAN_OPEN))
@@ -162,13 +205,18 @@ static ferry_status copy_or_plan(ferry_lender *lender, ferry_taking *taking,
     size_t bytes = taking->bytes;
     struct side to;
     struct side from;
+    const struct loan_slot *slot = slot_of(lender, &taking->loan);
+    TRY(side_inspect(taking->to, bytes, &to));
+    if (slot->is_on_host) {
+        from = side_on_host(&lender->desks[owner], slot);
+        return copy_sides(&to, &from, bytes);
+    }
     if (!planned->has_opened) {
         TRY(lender_check_context(lender));
         lender_let_go(lender);
         planned->has_opened = true;
     }
-    TRY(side_inspect(taking->to, bytes, &to));
-    TRY(lender_open(lender, owner, &slot_of(lender, &taking->loan)->exported, bytes, &from));
+    TRY(lender_open(lender, owner, &slot->exported, bytes, &from));
     if (!lender_plan_copy(lender, owner, &to, &from, bytes, &planned->copies[planned->count]))
         return copy_sides(&to, &from, bytes);
     planned->takings[planned->count++] = taking;

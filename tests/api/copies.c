@@ -200,6 +200,25 @@ static void tell_kinds_apart(struct rank *rank)
     }
 }
 
+static void reduce_locally(struct rank *rank, enum memory kind)
+{
+    enum {
+        COUNT = 10007
+    };
+    struct buffer send = floats_create(rank, kind, COUNT, 2);
+    struct buffer recv = floats_create(rank, kind, COUNT, 3);
+    CHECK_OK(ferry_reduce_local(send.data, recv.data, COUNT, FERRY_FLOAT32, FERRY_PROD));
+    CHECK_ERROR(ferry_reduce_local(send.data, recv.data, COUNT, FERRY_FLOAT32, FERRY_BOR),
+                FERRY_ERR_ARGUMENT, "no meaning");
+    if (kind == MEMORY_DEVICE)
+        CHECK_ERROR(ferry_reduce_local(send.image, recv.data, COUNT, FERRY_FLOAT32, FERRY_SUM),
+                    FERRY_ERR_ARGUMENT, "one context");
+    floats_verify(&send, 2);
+    floats_verify(&recv, 6);
+    buffer_free(&send);
+    buffer_free(&recv);
+}
+
 static void all_directed(struct rank *rank)
 {
     tell_kinds_apart(rank);
@@ -207,6 +226,9 @@ static void all_directed(struct rank *rank)
     share_layout_between_threads(rank);
     if (rank->context)
         copy_through_partly_pinned(rank);
+    reduce_locally(rank, MEMORY_PAGEABLE);
+    if (rank->context)
+        reduce_locally(rank, MEMORY_DEVICE);
     refuse_layouts();
     refuse_copies(rank);
 }

@@ -1,5 +1,6 @@
 /* Loans of GPU memory. Rank 0 lends and rank 1 takes, unless a test says otherwise. */
 #include <signal.h>
+#include <string.h>
 
 #include "support/lending.h"
 #include "support/random.h"
@@ -265,11 +266,88 @@ static void all_exposures(struct rank *rank)
     spread_free(&spread);
 }
 
+/* One of them is refused, and another is taken only in part. */
+static void take_together(struct rank *rank, ferry_lender *lender)
+{
+    enum {
+        COUNT = FERRY_MOST_TAKINGS,
+        EACH = BYTES / COUNT,
+        REFUSED = 5,
+        CUT = COUNT - 1
+    };
+    struct spread spread = own_bytes(rank);
+    ferry_taking takings[COUNT];
+    for (int i = 0; rank->index == 0 && i < COUNT; i++)
+        CHECK_OK(ferry_lend(lender, (ferry_view){spread.buffer.data + i * EACH, NULL}, EACH, 1,
+                            &tickets[i]));
+    job_barrier(rank);
+    if (rank->index == 1) {
+        struct spread lent =
+            spread_create(rank, (struct spread_plan){MEMORY_DEVICE, BYTES, .seed = 0});
+        for (int i = 0; i < COUNT; i++) {
+            size_t bytes = i == CUT ? 3 : EACH;
+            takings[i] =
+                (ferry_taking){tickets[i], {spread.buffer.data + i * EACH, NULL}, bytes, 0};
+            if (i != REFUSED)
+                memcpy(spread.buffer.image + i * EACH, lent.buffer.image + i * EACH, bytes);
+        }
+        takings[REFUSED].to = nowhere;
+        CHECK_ERROR(ferry_loans_take(lender, takings, COUNT + 1), FERRY_ERR_ARGUMENT, "64");
+        CHECK_ERROR(ferry_loans_take(lender, takings, COUNT), FERRY_ERR_ARGUMENT, "NULL");
+        for (int i = 0; i < COUNT; i++)
+            CHECK(takings[i].status == (i == REFUSED ? FERRY_ERR_ARGUMENT : FERRY_OK));
+        spread_free(&lent);
+    }
+    job_barrier(rank);
+    for (int i = 0; i < COUNT; i++)
+        CHECK(ferry_loan_is_over(lender, &tickets[i]));
+    buffer_verify(&spread.buffer, "buffer");
+    job_barrier(rank);
+    spread_free(&spread);
+}
+
+/* The first is lent from a copy and the second in place. Neither is over until it is on the host.
+ */
+static void lend_short(struct rank *rank, ferry_lender *lender)
+{
+    struct spread spread = own_bytes(rank);
+    ferry_lender_set_short(lender, BYTES + 1);
+    for (int i = 0; rank->index == 0 && i < 2; i++) {
+        CHECK_OK(ferry_lend(lender, spread.view, BYTES, 1, &tickets[i]));
+        CHECK(!ferry_loan_is_over(lender, &tickets[i]));
+        CHECK_OK(ferry_loan_detach(lender, &tickets[i]));
+        CHECK(ferry_loan_is_over(lender, &tickets[i]));
+    }
+    overwrite(&spread);
+    job_barrier(rank);
+    for (int i = 0; rank->index == 1 && i < 2; i++) {
+        overwrite(&spread);
+        CHECK_OK(ferry_loan_take(lender, &tickets[i], spread.view, BYTES));
+        spread_verify(&spread, 0, BYTES);
+    }
+    ferry_lender_set_short(lender, 0);
+    job_barrier(rank);
+    spread_free(&spread);
+}
+
+static void share_commons(struct rank *rank, ferry_lender *lender)
+{
+    char *own = ferry_lender_commons(lender, rank->index);
+    CHECK(!own[0] && !own[FERRY_COMMONS_BYTES - 1] && !ferry_lender_commons(lender, rank->size));
+    memset(own, rank->index + 1, FERRY_COMMONS_BYTES);
+    job_barrier(rank);
+    for (int peer = 0; peer < rank->size; peer++) {
+        const char *theirs = ferry_lender_commons(lender, peer);
+        CHECK(theirs[0] == peer + 1 && theirs[FERRY_COMMONS_BYTES - 1] == peer + 1);
+    }
+}
+
 static void all_loans(struct rank *rank)
 {
     start_without_gpu(rank);
     struct spread spread = own_bytes(rank);
     ferry_lender *lender = lending_start(rank);
+    share_commons(rank, lender);
     withdraw(rank, lender, &spread);
     fail_to_take(rank, lender, &spread);
     refuse_old_ticket(rank, lender, &spread);
@@ -277,6 +355,8 @@ static void all_loans(struct rank *rank)
     reach_limit(rank, lender, &spread);
     job_barrier(rank);
     detach_while_peer_takes(rank, lender);
+    take_together(rank, lender);
+    lend_short(rank, lender);
     pass_around(rank, lender);
     destroy_with_loan_out(rank, lender, &spread);
     spread_free(&spread);

@@ -1,4 +1,7 @@
 /* The buffer service works while a queued collective waits for a peer. */
+#include <pthread.h>
+#include <stdatomic.h>
+
 #include "support/lending.h"
 #include "support/paths.h"
 #include "support/trial.h"
@@ -62,6 +65,7 @@ static void run_beside_collective(struct rank *rank, ferry_lender *lender, cu_st
     if (rank->index == 0) {
         CHECK_OK(trial_issue(&trial, stream));
         CHECK(!ferry_context_is_idle(lent.base) && !ferry_context_is_idle(NULL));
+        CHECK(!ferry_context_hold(lent.base));
         await_default_stream(lent.base, stream ? FERRY_STREAM_IDLE : FERRY_STREAM_HELD);
     }
     if (must_wait) {
@@ -104,6 +108,32 @@ static void hold_up_each_queue(struct rank *rank)
     ferry_lender_destroy(lender);
 }
 
+static atomic_bool has_queued;
+
+static void *queue_sum(void *trial)
+{
+    CHECK_OK(trial_issue(trial, NULL));
+    has_queued = true;
+    return NULL;
+}
+
+static void hold_back_other_thread(struct rank *rank)
+{
+    pthread_t thread;
+    struct trial own = trial_of_sum(rank, NULL, BYTES);
+    struct trial other = trial_of_sum(rank, NULL, BYTES);
+    CHECK(ferry_context_hold(NULL) && !ferry_context_hold(NULL));
+    CHECK_OK(trial_issue(&own, NULL));
+    CHECK(pthread_create(&thread, NULL, queue_sum, &other) == 0);
+    sleep_seconds(0.1);
+    CHECK(!has_queued);
+    ferry_context_release();
+    pthread_join(thread, NULL);
+    CHECK_OK(ferry_stream_wait(NULL));
+    trial_finish(&own);
+    trial_finish(&other);
+}
+
 static void wait_for_default_stream(struct rank *rank)
 {
     cu_module kernels = kernels_load();
@@ -120,6 +150,7 @@ static void wait_for_default_stream(struct rank *rank)
 
 void suite_cases(void)
 {
+    job_case("hold", ON_DEVICES, (struct job){.body = hold_back_other_thread, .ranks = 2});
     struct job job = {.body = hold_up_each_queue, .ranks = 2, .seconds = 60};
     path_cases("pending",
                (struct path_choice){false, PATH_DEFAULT | PATH_KERNEL_WAIT,

@@ -1,6 +1,7 @@
 /* Directed cases on windows in device memory: who waits for whom, target types, and misuse. */
 #include <ferry_buffers.h>
 #include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
 
 #include "mpi/directed.h"
@@ -104,6 +105,24 @@ void case_device_window_counters(void)
         ((int *)part.image)[i] = ROUNDS * world_size;
     buffer_verify(&part, "the counters");
     memory_free(&part);
+}
+
+/* The readers hold the lock in turns that overlap, until a writer has got in between. */
+void case_device_window_fairness(void)
+{
+    struct buffer part = floats(1, 0);
+    MPI_Win window = window_over(&part, sizeof(float));
+    usleep((useconds_t)(self.index * LATE_US / 10));
+    for (float seen = 0; seen == 0; MPI_Win_unlock(0, window)) {
+        bool writes = self.index == world_size - 1;
+        MPI_Win_lock(writes ? MPI_LOCK_EXCLUSIVE : MPI_LOCK_SHARED, 0, 0, window);
+        if (writes)
+            MPI_Put(&(float){1}, 1, MPI_FLOAT, 0, 0, 1, MPI_FLOAT, window);
+        seen = get_first(0, window);
+        usleep(LATE_US / 5);
+    }
+    MPI_Win_free(&window);
+    floats_finish(&part, self.index == 0);
 }
 
 /* More pieces and more bytes than a porter takes at once, in an order that no loop describes. */
@@ -242,6 +261,28 @@ static MPI_Aint partners(const void *address)
     return value;
 }
 
+static void span_two_regions(MPI_Win window)
+{
+    struct buffer part = floats(3, 1);
+    MPI_Datatype ends = MPI_DATATYPE_NULL;
+    MPI_Type_vector(2, 1, 2, MPI_FLOAT, &ends);
+    MPI_Type_commit(&ends);
+    for (int i = 0; i < 3; i += 2)
+        MPI_Win_attach(window, (float *)part.data + i, sizeof(float));
+    MPI_Aint address = partners(part.data);
+    MPI_Win_fence(0, window);
+    FAILS(MPI_Put((float[3]){0}, 3, MPI_FLOAT, partner(), address, 3, MPI_FLOAT, window),
+          MPI_ERR_RMA_RANGE);
+    MPI_Put((float[]){5, 6}, 2, MPI_FLOAT, partner(), address, 1, ends, window);
+    MPI_Win_fence(MPI_MODE_NOSUCCEED, window);
+    for (int i = 0; i < 3; i += 2)
+        MPI_Win_detach(window, (float *)part.data + i);
+    memcpy(part.image, (float[]){5, 1, 6}, part.bytes);
+    buffer_verify(&part, "the regions");
+    MPI_Type_free(&ends);
+    memory_free(&part);
+}
+
 static void attach_too_many(MPI_Win window)
 {
     enum {
@@ -298,6 +339,7 @@ void case_device_window_dynamic(void)
     MPI_Win_unlock_all(window);
     CHECK(on_host[0] == 2 && on_host[SMALL - 1] == 2);
     MPI_Win_detach(window, on_host);
+    span_two_regions(window);
     attach_too_many(window);
     MPI_Win_free(&window);
     floats_finish(&own, 2);

@@ -78,6 +78,9 @@ static const struct {
     CASE(immediate_mismatch),
     CASE(resident_synchronous),
     CASE(resident_short),
+    CASE(short_flood),
+    CASE(short_without_context),
+    CASE(device_window_fairness),
     CASE(resident_bursts),
     CASE(empty_dynamic_window),
 #endif

@@ -66,6 +66,8 @@ static void sum_persistently(MPI_Comm comm)
     for (int round = 0; round < 2; round++) {
         for (int i = 0; i < 2; i++)
             MPI_Start(&requests[(i + self.index) % 2]);
+        if (round == 0)
+            MPI_Waitany(2, requests, &(int){0}, MPI_STATUS_IGNORE);
         MPI_Waitall(2, requests, MPI_STATUSES_IGNORE);
     }
     for (int i = 0; i < 2; i++) {

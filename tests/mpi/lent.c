@@ -1,4 +1,5 @@
 /* Messages that are lent although they are short or synchronous. */
+#include <ferry_buffers.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -97,4 +98,59 @@ void case_resident_bursts(void)
     memset(data.image, 0, (size_t)bursts[0] * SMALL * sizeof(float));
     buffer_verify(&data, "the messages");
     memory_free(&data);
+}
+
+/* More bytes than there is room for in shared memory, all sent before any is received. */
+void case_short_flood(void)
+{
+    enum {
+        MESSAGES = 100,
+        FLOATS = 60000
+    };
+    struct buffer data = floats(FLOATS, (float)self.index);
+    MPI_Request requests[MESSAGES];
+    introduce_device_memory();
+    /* A rank learns only in the layer whether it can read a peer's GPU. */
+    MPI_Sendrecv(data.data, SMALL, MPI_FLOAT, partner(), 0, (float[SMALL]){0}, SMALL, MPI_FLOAT,
+                 partner(), 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+    for (int i = 0; self.index == 0 && i < MESSAGES; i++)
+        MPI_Isend(data.data, FLOATS, MPI_FLOAT, 1, 0, MPI_COMM_WORLD, &requests[i]);
+    for (int i = 0; self.index == 0 && i < 2 * MESSAGES; i++, usleep(100))
+        MPI_Test(&requests[i % MESSAGES], &(int){0}, MPI_STATUS_IGNORE);
+    MPI_Barrier(MPI_COMM_WORLD);
+    for (int i = 0; self.index == 1 && i < MESSAGES; i++) {
+        floats_set(&data, -1);
+        MPI_Recv(data.data, FLOATS, MPI_FLOAT, 0, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+        floats_verify(&data, 0);
+    }
+    if (self.index == 0)
+        MPI_Waitall(MESSAGES, requests, MPI_STATUSES_IGNORE);
+    memory_free(&data);
+}
+
+/* One rank destroys its context after a short send, and before a short receive. */
+void case_short_without_context(void)
+{
+    cu_context doomed = NULL;
+    cu_address memory = 0;
+    float on_host[SMALL] = {[SMALL - 1] = 7};
+    if (self.index == 0)
+        CHECK_CUDA(cu_user.context_create(&doomed, 0, 0));
+    CHECK_CUDA(cu.allocate(&memory, sizeof on_host));
+    CHECK_OK(ferry_copy((ferry_view){(void *)memory, NULL}, (ferry_view){on_host, NULL},
+                        sizeof on_host));
+    for (int i = 0; i < 3; i++)
+        MPI_Sendrecv((void *)memory, SMALL, MPI_FLOAT, partner(), 0, on_host, SMALL, MPI_FLOAT,
+                     partner(), 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+    if (self.index == 0) {
+        MPI_Send((void *)memory, SMALL, MPI_FLOAT, 1, 0, MPI_COMM_WORLD);
+        CHECK_CUDA(cu_user.context_destroy(doomed));
+    }
+    MPI_Barrier(MPI_COMM_WORLD);
+    if (self.index == 1)
+        MPI_Send((void *)memory, SMALL, MPI_FLOAT, 0, 0, MPI_COMM_WORLD);
+    on_host[SMALL - 1] = 0;
+    MPI_Recv(on_host, SMALL, MPI_FLOAT, partner(), 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+    CHECK(on_host[SMALL - 1] == 7);
+    rank_enter(&self);
 }

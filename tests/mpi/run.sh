@@ -153,7 +153,7 @@ any_windows_on_devices_rules() {
     layered 2 "$programs/directed" device "${cases[@]}"
     contains err "MPI_Put: 8 bytes at displacement 99 do not fit rank 1's window, which has 400 bytes"
     FERRY_PATH=mailbox layered 2 "$programs/directed" device "${cases[@]}"
-    layered 3 "$programs/directed" device device_window_counters
+    layered 3 "$programs/directed" device device_window_{counters,fairness}
     FERRY_MACHINES=2 MPIR_CVAR_ODD_EVEN_CLIQUES=1 layered 2 "$programs/directed" device "${cases[@]}"
     contains err 'ferry_alloc_kind is "cuda", but must be'
 }
@@ -256,7 +256,8 @@ any_directed_residence() {
 
 sim_directed_short_messages() {
     SIM_GPUS=2 stayed_on_gpu resident_short 150 0
-    SIM_MPS=1 stayed_on_gpu resident_short 150 0
+    SIM_MPS=1 layered 2 "$programs/directed" device short_without_context
+    SIM_GPUS=2 layered 2 "$programs/directed" device short_flood
     FERRY_LOG=info layered 2 "$programs/directed" device resident_bursts
     contains err "rank 0: MPI: 34 messages"
 }

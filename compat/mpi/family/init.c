@@ -9,6 +9,7 @@
 #include "core/machine.h"
 #include "core/operation.h"
 #include "launch.h"
+#include "p2p/rendezvous.h"
 #include "stream/streams.h"
 
 static int open_sessions;
@@ -123,6 +124,7 @@ static int connect_local_ranks(void)
     if (machine.size == world_size)
         machine.whole_job = local_comm;
     TRY(layer_check(ferry_lender_create(local_comm, &machine.lender)));
+    ferry_lender_set_short(machine.lender, EAGER_LIMIT);
     struct communicator *world = communicator_find(MPI_COMM_WORLD);
     if (!world)
         return layer_out_of_memory();

@@ -20,6 +20,20 @@ static size_t first_block_bytes(const struct operand *operand)
     return block.bytes;
 }
 
+/* Open MPI 4.1 swaps the blocks of a non-blocking all-to-all if both neighbours on an axis are the
+ * same. The result must not depend on who runs it. */
+static bool mpi_may_differ(const struct call *call, const struct communicator *communicator)
+{
+    bool has_twins = false;
+#ifdef OPEN_MPI
+    const int *ranks = communicator->source_ranks;
+    for (int i = 0; communicator->topology == MPI_CART && i < communicator->sources; i += 2)
+        has_twins |= ranks[i] == ranks[i + 1] && ranks[i] != MPI_PROC_NULL;
+#endif
+    (void)communicator;
+    return has_twins && call_has(call, ARG_REQUEST) && call_variant(call) == COLL_ALLTOALL;
+}
+
 /* The ranks must come to the same answer, so it rests only on what MPI has them agree on. */
 static bool is_worth_a_ballot(const struct call *call, const struct communicator *communicator,
                               const struct operand operands[SIDES])
@@ -27,7 +41,7 @@ static bool is_worth_a_ballot(const struct call *call, const struct communicator
     if (!communicator->is_local || !machine.lender || communicator->size == 1)
         return false;
     if (call_is(call, NEIGHBOURS))
-        return communicator->topology != MPI_UNDEFINED;
+        return communicator->topology != MPI_UNDEFINED && !mpi_may_differ(call, communicator);
     if (call_has(call, ARG_SEND_COUNTS) || call_has(call, ARG_RECV_COUNTS))
         return true;
     size_t bytes = first_block_bytes(&operands[operands[INPUT].arg ? INPUT : OUTPUT]);
@@ -153,9 +167,10 @@ static const struct operation_kind requested_kind = {.bytes = sizeof(struct requ
                                                      .help = help,
                                                      .finish = finish,
                                                      .release = release,
-                                                     .shows_inner = true};
+                                                     .shows_inner = true,
+                                                     .only_shows_inner = true};
 
-/* For the program to hold, as core/request.h explains. It is never started. */
+/* For the program to hold, as core/request.h explains. */
 static int make_inner(struct operation *operation)
 {
 #ifdef OPEN_MPI

@@ -87,7 +87,8 @@ int operation_start(struct operation *operation)
     operation->status = status_empty(MPI_ANY_SOURCE);
     TRY(operation->kind->start(operation));
     operation->is_active = true;
-    operation->is_inner_active = operation->inner != MPI_REQUEST_NULL;
+    operation->is_inner_active =
+        operation->inner != MPI_REQUEST_NULL && !operation->kind->only_shows_inner;
     return MPI_SUCCESS;
 }
 

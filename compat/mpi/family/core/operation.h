@@ -19,9 +19,10 @@ struct operation_kind {
     void (*release)(struct operation *operation);
     int (*cancel)(struct operation *operation); /* NULL: cancel `inner` */
     bool takes_loans;
-    bool shows_inner;  /* if persistent: see request.h */
-    bool needs_tests;  /* the MPI advances `inner` only when it is asked about it */
-    bool is_on_stream; /* only the enqueue calls can complete it */
+    bool shows_inner;      /* if persistent: see request.h */
+    bool only_shows_inner; /* and never starts it */
+    bool needs_tests;      /* the MPI advances `inner` only when it is asked about it */
+    bool is_on_stream;     /* only the enqueue calls can complete it */
 };
 
 struct operation {

@@ -12,6 +12,11 @@ enum {
     LONGEST_HEADER = 8192
 };
 
+/* Programs count on a shorter send to end before its receive, as it does in most MPIs. */
+enum {
+    EAGER_LIMIT = 256 << 10
+};
+
 /* Zeros pad it to rendezvous_header_bytes. */
 struct rendezvous_header {
     uint64_t secret[2];

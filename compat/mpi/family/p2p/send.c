@@ -15,8 +15,6 @@
 #define DETACH_RETRY 0.1
 
 enum {
-    /* Programs count on a shorter send to end before its receive, as it does in most MPIs. */
-    EAGER_LIMIT = 256 << 10,
     SENDS_WORTH_A_TURN = 8
 };
 

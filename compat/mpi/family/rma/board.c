@@ -1,13 +1,14 @@
 #include "rma/board.h"
 
+#include <stddef.h>
 #include <string.h>
 
 #include "core/commons.h"
 #include "core/operation.h"
 #include "core/patience.h"
 
-/* A lock counts its shared holders below this. */
-#define EXCLUSIVE ((int64_t)1 << 32)
+/* What a shared holder of a lock counts as. Exclusive ones are counted below it. */
+#define SHARED ((uint64_t)1 << 32)
 
 static bool allocate(struct board *board, bool shares, size_t bytes)
 {
@@ -90,33 +91,32 @@ void board_write(const struct board *board, int rank, size_t offset, const void 
     flush(board, rank);
 }
 
-int64_t board_add(const struct board *board, int rank, size_t offset, int64_t amount)
+uint64_t board_add(const struct board *board, int rank, size_t offset, uint64_t amount)
 {
     char *memory = board_map(board, rank);
-    int64_t old = 0;
+    uint64_t old = 0;
     if (memory)
-        return atomic_fetch_add((_Atomic int64_t *)(memory + offset), amount);
-    REAL(Fetch_and_op)(&amount, &old, MPI_INT64_T, rank, (MPI_Aint)offset, MPI_SUM, board->window);
+        return atomic_fetch_add((_Atomic uint64_t *)(memory + offset), amount);
+    REAL(Fetch_and_op)(&amount, &old, MPI_UINT64_T, rank, (MPI_Aint)offset, MPI_SUM, board->window);
     flush(board, rank);
     return old;
 }
 
-/* It only adds, since MPI need not keep different operations on one word atomic. */
+/* In the order of asking, so that nobody starves. It only adds, since MPI need not keep different
+ * operations on one word atomic. */
 void board_lock(const struct board *board, int rank, size_t offset, bool is_exclusive)
 {
-    int64_t weight = is_exclusive ? EXCLUSIVE : 1;
-    int64_t taken = is_exclusive ? 1 : EXCLUSIVE;
-    for (int spins = 0; board_add(board, rank, offset, weight) >= taken;) {
-        board_add(board, rank, offset, -weight);
-        do
-            board_pause(&spins);
-        while (board_add(board, rank, offset, 0) >= taken);
-    }
+    uint64_t awaited = is_exclusive ? UINT64_MAX : SHARED - 1;
+    uint64_t ticket = board_add(board, rank, offset + offsetof(struct board_lock, asked),
+                                is_exclusive ? 1 : SHARED);
+    size_t ended = offset + offsetof(struct board_lock, ended);
+    for (int spins = 0; (board_add(board, rank, ended, 0) ^ ticket) & awaited;)
+        board_pause(&spins);
 }
 
 void board_unlock(const struct board *board, int rank, size_t offset, bool is_exclusive)
 {
-    board_add(board, rank, offset, is_exclusive ? -EXCLUSIVE : -1);
+    board_add(board, rank, offset + offsetof(struct board_lock, ended), is_exclusive ? 1 : SHARED);
 }
 
 void board_barrier(const struct board *board)

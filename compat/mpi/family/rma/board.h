@@ -25,9 +25,13 @@ void board_read(const struct board *board, int rank, size_t offset, void *to, si
 void board_write(const struct board *board, int rank, size_t offset, const void *from,
                  size_t bytes);
 /* Atomic. Gives the old value. Not even its own rank may change such a word in another way. */
-int64_t board_add(const struct board *board, int rank, size_t offset, int64_t amount);
+uint64_t board_add(const struct board *board, int rank, size_t offset, uint64_t amount);
 
-/* On a word that began as 0. */
+/* It begins as zeros. */
+struct board_lock {
+    uint64_t asked, ended;
+};
+
 void board_lock(const struct board *board, int rank, size_t offset, bool is_exclusive);
 void board_unlock(const struct board *board, int rank, size_t offset, bool is_exclusive);
 

@@ -39,7 +39,7 @@ struct hatch {
 };
 
 struct page {
-    int64_t epoch_lock, accumulate_lock, hatch_lock;
+    struct board_lock epoch_lock, accumulate_lock, hatch_lock;
 
     _Atomic int64_t asked;  /* errands so far */
     _Atomic int64_t answer; /* the number of the latest, and its error */

@@ -127,7 +127,7 @@ static int ask(const struct visit *visit, int kind, size_t from, size_t bytes)
     hatch->errand.bytes = bytes;
     board_write(board, visit->rank, ON_PAGE(hatch), hatch,
                 offsetof(struct hatch, contents) + (kind == ERRAND_READ ? 0 : bytes));
-    int64_t number = board_add(board, visit->rank, ON_PAGE(asked), 1) + 1;
+    int64_t number = (int64_t)board_add(board, visit->rank, ON_PAGE(asked), 1) + 1;
     if (visit->page)
         sem_post(&visit->page->bell);
     int64_t answer = 0;

@@ -81,14 +81,20 @@ static struct region *find_attached(const struct target *target, uintptr_t addre
     return NULL;
 }
 
-/* What may be host memory is the MPI's to check. */
-static struct region *find_dynamic(const struct target *target, uintptr_t low, uintptr_t last)
+/* What may be host memory is the MPI's to check. Only the target's porter reaches several regions
+ * at once. */
+static struct region *find_dynamic(const struct target *target, uintptr_t low, uintptr_t last,
+                                   size_t bytes)
 {
     static struct region on_host;
+    static struct region several = {.is_on_device = true};
     struct region *first = find_attached(target, low);
     struct region *second = find_attached(target, last);
-    if ((first && first->is_on_device) || (second && second->is_on_device))
-        return first == second ? first : NULL;
+    int on_device = (first && first->is_on_device) + (second && second->is_on_device);
+    if (on_device == 2 && first == second)
+        return first;
+    if (on_device)
+        return on_device == 2 && bytes <= last - low ? &several : NULL;
     return (first && second) || target->list.is_partial ? &on_host : NULL;
 }
 
@@ -108,10 +114,10 @@ int region_find(const struct device_window *window, struct target *target, MPI_A
     data_find_ends(theirs, &low, &high);
     if (window->flavor == MPI_WIN_FLAVOR_DYNAMIC) {
         TRY(refresh(window, target));
-        if (!(found = find_dynamic(target, low, high - 1)))
+        if (!(found = find_dynamic(target, low, high - 1, theirs->bytes)))
             return layer_refuse(MPI_ERR_RMA_RANGE,
                                 "the data from %p to %p does not lie in memory that rank %d has "
-                                "attached, or lies only in part in a region on a device",
+                                "attached, or lies only in part on a device",
                                 (void *)low, (void *)(high - 1), rank);
     } else if (overflows || low >= high || !holds(found, low) || !holds(found, high - 1)) {
         return layer_refuse(MPI_ERR_RMA_RANGE,
