@@ -94,6 +94,7 @@ ferry_status kernels_load(int device, struct kernels *kernels)
     TRY(load_kernel(module, "ferry_pipes_load", &loaded.pipes_load));
     TRY(load_kernel(module, "ferry_pipes_long", &loaded.pipes_long));
     TRY(load_kernel(module, "ferry_pipes_short", &loaded.pipes_short));
+    TRY(load_kernel(module, "ferry_short_copy", &loaded.short_copy));
     TRY(load_kernel(module, "ferry_strided", &loaded.strided));
     TRY(load_kernel(module, "ferry_transfers_load", &loaded.transfers_load));
     TRY(load_kernel(module, "ferry_transfers_poll", &loaded.transfers_poll));
@@ -229,6 +230,15 @@ cu_result kernels_pack(const struct kernels *kernels, struct pack_args *args, cu
 {
     size_t blocks = size_min(size_pieces(args->words, GRID_COMBINE_THREADS), MOST_PACK_BLOCKS);
     return launch(kernels->pack, (unsigned)blocks, GRID_COMBINE_THREADS, args, stream);
+}
+
+cu_result kernels_short_copy(const struct kernels *kernels, struct short_copy_args *args,
+                             cu_stream stream, unsigned *blocks)
+{
+    *blocks =
+        (unsigned)size_min(size_pieces(args->bytes / args->word_bytes, GRID_SHORT_COPY_THREADS),
+                           GRID_SHORT_COPY_BLOCKS);
+    return launch(kernels->short_copy, *blocks, GRID_SHORT_COPY_THREADS, args, stream);
 }
 
 cu_result kernels_strided(const struct kernels *kernels, struct strided_args *args,

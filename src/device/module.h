@@ -13,7 +13,8 @@
 
 struct kernels {
     cu_function copy, copy_even, reduce[COMBINE_TYPES], flags, pack, transfers_load, transfers_poll;
-    cu_function heap, strided, collective_copy, collective_reshape, collective[COMBINE_TYPES];
+    cu_function heap, short_copy, strided, collective_copy, collective_reshape,
+        collective[COMBINE_TYPES];
     cu_function packets_copy, packets[COMBINE_TYPES], pipes_short, pipes_long, pipes_load;
     int multiprocessors;
     bool start_early; /* those of a struct launch */
@@ -55,6 +56,9 @@ cu_result kernels_combine(const struct kernels *kernels, ferry_type type, struct
                           cu_stream stream);
 cu_result kernels_flags(const struct kernels *kernels, struct flags_args *args, cu_stream stream);
 cu_result kernels_pack(const struct kernels *kernels, struct pack_args *args, cu_stream stream);
+/* `*blocks` gets how many will ring. */
+cu_result kernels_short_copy(const struct kernels *kernels, struct short_copy_args *args,
+                             cu_stream stream, unsigned *blocks);
 cu_result kernels_strided(const struct kernels *kernels, struct strided_args *args,
                           cu_stream stream);
 cu_result kernels_heap(const struct kernels *kernels, struct heap_args *args, cu_stream stream);

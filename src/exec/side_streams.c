@@ -3,12 +3,16 @@
 #include <sched.h>
 
 #include "base/clock.h"
+#include "base/flag.h"
 #include "base/sizes.h"
 #include "exec/queue.h"
 #include "ferry_buffers.h"
+#include "kernels/kernel_grid.h"
 
 /* A stream that has not answered in this time is taken to be held up, and the next is tried. */
 #define PROBE_PATIENCE MILLISECOND
+#define BELL_PATIENCE (MILLISECOND / 10)
+#define MOST_SHORT_COPY (64 * KIB)
 #define MOST_COMPUTE_UPLOAD (32 * KIB)
 
 static bool has_probe_out(const struct side_stream *side)
@@ -132,7 +136,7 @@ static cu_result queue_all(const struct gpu *gpu, const struct device_copy *copi
     struct combine_args args = {.op = COMBINE_COPY};
     uint16_t operands = 0;
     for (const struct device_copy *copy = copies; copy < copies + count; copy++) {
-        if (!copy->is_on_one_gpu) {
+        if (!copy->is_on_one_gpu || count == 1) {
             cu_result result = cu.copy(copy->to, copy->from, copy->bytes, stream);
             if (result != CU_OK)
                 return result;
@@ -146,14 +150,65 @@ static cu_result queue_all(const struct gpu *gpu, const struct device_copy *copi
     return kernels_combine(&gpu->kernels, FERRY_UINT8, &args, stream);
 }
 
-ferry_status side_stream_copy_all(struct gpu *gpu, const struct device_copy *copies, size_t count)
+static bool is_short(const struct device_copy *copy)
+{
+    return copy->is_on_one_gpu && copy->bytes <= MOST_SHORT_COPY &&
+           (copy->to | copy->from | copy->bytes) % sizeof(uint32_t) == 0;
+}
+
+/* False if they stay silent for longer than a short copy takes. The driver then tells why. */
+static bool hear(const struct bells *bells, unsigned count)
+{
+    int64_t deadline = clock_now() + BELL_PATIENCE;
+    for (unsigned i = 0; i < count; i++)
+        while (flag_load(&bells->words[i]) != bells->rings)
+            if (clock_now() > deadline)
+                return false;
+    return true;
+}
+
+static cu_result queue_short(const struct gpu *gpu, const struct device_copy *copy,
+                             const struct bells *bells, cu_stream stream, unsigned *ringing)
+{
+    bool has_vectors = (copy->to | copy->from | copy->bytes) % GRID_VECTOR_BYTES == 0;
+    struct short_copy_args args = {.to = copy->to,
+                                   .from = copy->from,
+                                   .bells = bells->on_device,
+                                   .ring = bells->rings,
+                                   .bytes = (uint32_t)copy->bytes,
+                                   .word_bytes =
+                                       has_vectors ? GRID_VECTOR_BYTES : sizeof(uint32_t)};
+    return kernels_short_copy(&gpu->kernels, &args, stream, ringing);
+}
+
+/* A probed stream must be idle in the driver's eyes when it is given back, so it gets no bell. */
+static ferry_status copy_on(struct gpu *gpu, const struct device_copy *copies, size_t count,
+                            struct bells *bells, cu_stream stream)
+{
+    bool has_bells = bells->words && stream == gpu->stream && !gpu->is_time_sliced;
+    cu_memory_operation ring = {
+        .operation = CU_OPERATION_WRITE_64, .address = bells->on_device, .value = ++bells->rings};
+    cu_result result = CU_OK;
+    unsigned ringing = 0;
+    if (has_bells && count == 1 && is_short(copies)) {
+        result = queue_short(gpu, copies, bells, stream, &ringing);
+    } else {
+        result = queue_all(gpu, copies, count, stream);
+        ringing = has_bells && cu.memory_operations(stream, 1, &ring, 0) == CU_OK;
+    }
+    if (result == CU_OK && ringing && hear(bells, ringing))
+        return FERRY_OK;
+    return side_stream_finish(gpu, result, stream, "copy between ranks' GPU memory");
+}
+
+ferry_status side_stream_copy_all(struct gpu *gpu, const struct device_copy *copies, size_t count,
+                                  struct bells *bells)
 {
     struct gpu_visit visit = gpu_enter(gpu);
     cu_stream stream = NULL;
     ferry_status status = side_stream_take(gpu, &stream);
     if (status == FERRY_OK)
-        status = side_stream_finish(gpu, queue_all(gpu, copies, count, stream), stream,
-                                    "copy between ranks' GPU memory");
+        status = copy_on(gpu, copies, count, bells, stream);
     gpu_leave(gpu, visit);
     return status;
 }

@@ -23,8 +23,17 @@ struct device_copy {
     bool is_on_one_gpu;
 };
 
+/* GRID_SHORT_COPY_BLOCKS zeroed words of pinned memory, for one thread at a time. The host hears of
+ * a copy's end there sooner than from the driver. */
+struct bells {
+    const uint64_t *words; /* NULL if none could be pinned */
+    cu_address on_device;
+    uint64_t rings;
+};
+
 /* At most KERNEL_MAX_TASKS, in any order. */
-ferry_status side_stream_copy_all(struct gpu *gpu, const struct device_copy *copies, size_t count);
+ferry_status side_stream_copy_all(struct gpu *gpu, const struct device_copy *copies, size_t count,
+                                  struct bells *bells);
 
 /* One launch. */
 ferry_status side_stream_combine(struct gpu *gpu, ferry_type type, struct combine_args *args);

@@ -49,6 +49,13 @@ struct flags_args {
     } flags[KERNEL_MAX_FLAGS];
 };
 
+/* "ferry_short_copy": each block stores `ring` in a word of its own at `bells` when it is done. */
+struct short_copy_args {
+    uint64_t to, from, bells, ring;
+    uint32_t bytes,
+        word_bytes; /* the second is 4 or 16, and divides the first and both addresses */
+};
+
 /* "ferry_transfers_load": puts transfers in a table, at their first action. The table is
  * device memory in the kernels' own layout: a head, zeroed when it was allocated, and the entries.
  */

@@ -15,6 +15,8 @@ enum {
      * one target after another, while the L2 cache keeps the source's tile. */
     GRID_TILED_TARGETS = 6,
     GRID_TILE_BLOCKS = 512,
+    GRID_SHORT_COPY_THREADS = 512,
+    GRID_SHORT_COPY_BLOCKS = 32, /* at most */
     GRID_STRIDED_ROWS = 4,
     GRID_STRIDED_BLOCK_WORDS = GRID_COMBINE_THREADS * GRID_STRIDED_ROWS,
     GRID_POLL_THREADS = 256,

@@ -7,5 +7,6 @@
 #include "kernels/pack_kernel.cuh"
 #include "kernels/packet_kernels.cuh"
 #include "kernels/pipe_kernels.cuh"
+#include "kernels/short_copy_kernel.cuh"
 #include "kernels/strided_kernel.cuh"
 #include "kernels/transfer_kernels.cuh"

@@ -51,7 +51,6 @@ static ferry_status check_view(const ferry_lender *lender, const struct exposure
 static ferry_status open_view(ferry_lender *lender, const struct exposure *exposure,
                               ferry_view view, struct side *side)
 {
-    TRY(lender_check_context(lender));
     if (!lender_reads(lender, (int)exposure->rank))
         return error_set(FERRY_ERR_UNSUPPORTED, "this rank cannot reach the GPU of rank %d",
                          (int)exposure->rank);
@@ -72,15 +71,16 @@ static ferry_status copy(ferry_lender *lender, const ferry_exposure *ticket, fer
     if (ticket)
         memcpy(&exposure, ticket, sizeof exposure);
     TRY(check_view(lender, &exposure, theirs, bytes));
-    TRY(open_view(lender, &exposure, theirs, &far));
     TRY(side_inspect(own, bytes, &near));
+    TRY(lender_check_beside(lender, &near));
+    TRY(open_view(lender, &exposure, theirs, &far));
     const struct side *to = writes ? &far : &near;
     const struct side *from = writes ? &near : &far;
     if (!lender_plan_copy(lender, (int)exposure.rank, to, from, bytes, &planned))
         return copy_sides(to, from, bytes);
     if (ferry_lender_takes_turns(lender) && bytes <= MOST_BOUNCED)
         return copy_sides_by_host(to, from, bytes);
-    return side_stream_copy_all(lender->gpu, &planned, 1);
+    return side_stream_copy_all(lender->gpu, &planned, 1, &lender->bells);
 }
 
 ferry_status ferry_exposure_read(ferry_lender *lender, const ferry_exposure *ticket, ferry_view to,

@@ -7,6 +7,7 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/sizes.h"
+#include "kernels/kernel_grid.h"
 #include "memory/reclaim.h"
 #include "memory/scratch.h"
 
@@ -67,6 +68,7 @@ void ferry_lender_destroy(ferry_lender *lender)
     gpu_leave(alive, visit);
     mappings_destroy(lender->mappings);
     ferry_scratch_give(lender->sample);
+    ferry_scratch_give(lender->bell_memory);
     free(lender);
 }
 
@@ -131,6 +133,18 @@ ferry_status lender_open(ferry_lender *lender, int owner, const struct exported_
     return status;
 }
 
+static ferry_status hang_bells(ferry_lender *lender)
+{
+    size_t bytes = GRID_SHORT_COPY_BLOCKS * sizeof(uint64_t);
+    struct side side;
+    TRY(scratch_take(lender->gpu, FERRY_SCRATCH_HOST, bytes, &lender->bell_memory));
+    void *words = memset(lender->bell_memory->data, 0, bytes);
+    TRY(side_inspect((ferry_view){words, NULL}, bytes, &side));
+    lender->bells.on_device = side_reach_from(lender->gpu, &side);
+    lender->bells.words = lender->bells.on_device ? words : NULL;
+    return FERRY_OK;
+}
+
 static ferry_status bind_to(ferry_lender *lender, const void *near)
 {
     const ferry_comm *comm = lender->comm;
@@ -141,6 +155,7 @@ static ferry_status bind_to(ferry_lender *lender, const void *near)
     memset(sample, comm->local_rank + 1, sizeof sample);
     TRY(scratch_take(lender->gpu, FERRY_SCRATCH_DEVICE, sizeof sample, &lender->sample));
     TRY(side_stream_copy(lender->gpu, lender->sample->data, sample, sizeof sample));
+    TRY(hang_bells(lender));
     lender->must_show_sample = true;
     return reclaim_start_thread();
 }

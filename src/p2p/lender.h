@@ -18,7 +18,8 @@ struct ferry_lender {
     struct gpu *gpu; /* NULL until it is bound */
     bool has_tried_to_bind, must_show_sample;
     struct mappings *mappings;
-    ferry_scratch *sample;
+    ferry_scratch *sample, *bell_memory;
+    struct bells bells;
     uint64_t news_seen;
     rank_set invited;
 
@@ -37,6 +38,12 @@ bool lender_reads(ferry_lender *lender, int peer);
 
 /* Fails once the program has destroyed the lender's context, and then tells the peers. */
 ferry_status lender_check_context(ferry_lender *lender);
+
+/* The same, at no cost if that context holds `side`, which has just been inspected. */
+static inline ferry_status lender_check_beside(ferry_lender *lender, const struct side *side)
+{
+    return side->gpu && side->gpu == lender->gpu ? FERRY_OK : lender_check_context(lender);
+}
 
 /* Describes `address`, which `pointer` tells of. What `lasts` is never put off, and stays mapped
  * until it is freed. */

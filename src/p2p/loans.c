@@ -91,7 +91,9 @@ ferry_status ferry_lend(ferry_lender *lender, ferry_view from, size_t bytes, int
         return error_set(FERRY_ERR_ARGUMENT,
                          "ferry_lend: a pointer is NULL, or %zu bytes or peer %d is out of range",
                          bytes, peer);
-    TRY(lender_check_context(lender));
+    struct side side;
+    TRY(side_inspect(from, bytes, &side));
+    TRY(lender_check_beside(lender, &side));
     if (!lender_reaches(lender, peer))
         return error_set(FERRY_ERR_UNSUPPORTED, "rank %d cannot read this rank's GPU", peer);
     size_t host_used = 0;
@@ -106,8 +108,6 @@ ferry_status ferry_lend(ferry_lender *lender, ferry_view from, size_t bytes, int
     slot->host_from = is_short ? host_used : 0;
     slot->host_end = is_short ? size_round_up(host_used + bytes, FLAG_SPACING) : 0;
     slot->is_on_host = false;
-    struct side side;
-    TRY(side_inspect(from, bytes, &side));
     if (!export_in_place(lender, &side, bytes, &slot->exported))
         TRY(export_copy(lender, index, &side, bytes));
     lender->slots_used += index == lender->slots_used;
@@ -212,7 +212,7 @@ static ferry_status copy_or_plan(ferry_lender *lender, ferry_taking *taking,
         return copy_sides(&to, &from, bytes);
     }
     if (!planned->has_opened) {
-        TRY(lender_check_context(lender));
+        TRY(lender_check_beside(lender, &to));
         lender_let_go(lender);
         planned->has_opened = true;
     }
@@ -252,7 +252,7 @@ ferry_status ferry_loans_take(ferry_lender *lender, ferry_taking *takings, size_
     }
     ferry_status status = FERRY_OK;
     if (planned.count)
-        status = side_stream_copy_all(lender->gpu, planned.copies, planned.count);
+        status = side_stream_copy_all(lender->gpu, planned.copies, planned.count, &lender->bells);
     for (size_t i = 0; i < planned.count; i++) {
         planned.takings[i]->status = status;
         end(lender, planned.takings[i]);

@@ -426,6 +426,9 @@ void suite_cases(void)
 {
     struct job job = {.body = all_loans, .ranks = 3, .no_comm = true, .seconds = 120};
     lending_case("all/processes", ON_DEVICES, job);
+    job.environment = "SIM_MPS=1";
+    lending_case("all/mps", ON_SIM, job);
+    job.environment = NULL;
     job.gpus = 3;
     lending_case("all/gpus", ON_SIM, job);
     job.per_process = 3;

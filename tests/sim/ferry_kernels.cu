@@ -20,6 +20,7 @@ constexpr kernel_row ferry_kernels[] = {
     kernel_row_of<ferry_pipes_load>("ferry_pipes_load"),
     kernel_row_of<ferry_pipes_long>("ferry_pipes_long", true),
     kernel_row_of<ferry_pipes_short>("ferry_pipes_short", true),
+    kernel_row_of<ferry_short_copy>("ferry_short_copy"),
     kernel_row_of<ferry_strided>("ferry_strided"),
     kernel_row_of<ferry_transfers_load>("ferry_transfers_load"),
     kernel_row_of<ferry_transfers_poll>("ferry_transfers_poll", true),
