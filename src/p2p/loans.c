@@ -178,7 +178,7 @@ static ferry_status claim(ferry_lender *lender, const ferry_taking *taking)
     if (!may_take(lender, loan, taking->bytes))
         return error_set(FERRY_ERR_ARGUMENT, "ferry_loan_take: this rank was lent no such bytes");
     struct loan_slot *slot = slot_of(lender, loan);
-    if (taking->bytes && slot->host_end && !ferry_is_on_gpu(taking->to.base))
+    if (taking->bytes && slot->host_end && pointer_kind_at(taking->to.base) < POINTER_MANAGED)
         await_host_copy(lender, slot);
     while (!flag_replace(&slot->state, state_of(loan, LOAN_OPEN), state_of(loan, LOAN_TAKING))) {
         uint64_t state = flag_load(&slot->state);

@@ -29,6 +29,8 @@ class Exchanges(unittest.TestCase):
             ("window-put --sizes 8,1M", [8, 1 << 20]),
             ("window-get --sizes 8,1M", [8, 1 << 20]),
             ("pingpong-nonblocking --sizes 8,1M", [8, 1 << 20]),
+            ("windowed --sizes 8,1M", [8, 1 << 20]),
+            ("iallreduce --sizes 64", [64, 64]),
             ("halo-typed --sizes 24", [24 << 16]),
             ("halo-packed --sizes 24", [24 << 16]),
         ):
@@ -48,7 +50,8 @@ class Exchanges(unittest.TestCase):
 
     def test_refusals(self) -> None:
         for arguments, ranks, message in (
-            ("pingpong", 1, "takes 2 ranks"),
+            ("pingpong", 1, "takes an even number of ranks"),
+            ("halo-typed", 4, "takes 2 ranks"),
             ("pingpong --in-place", 2, "only for allreduce"),
             ("halo-typed --sizes 12", 2, "not 12 bytes"),
         ):

@@ -33,7 +33,13 @@ NEEDS_NOTHING = {
         MPI_T_cvar_handle_alloc MPI_T_pvar_handle_alloc MPI_T_event_handle_alloc""",
 }
 
-BUFFERS = {"ARG_SEND_BUFFER", "ARG_RECV_BUFFER", "ARG_EXTRA_BUFFER", "ARG_VALUE"}
+BUFFERS = {
+    "ARG_SEND_BUFFER",
+    "ARG_RECV_BUFFER",
+    "ARG_EXTRA_BUFFER",
+    "ARG_VALUE",
+    "ARG_BASE_POINTER",
+}
 
 # A row with an argument in the wrong place would let a buffer through, too.
 TYPES = {

@@ -190,7 +190,9 @@ static void pass_queue(int way)
     MPI_Status status;
     bool sends = self.index % 2 == 0;
     for (int tag = 0; tag < 4; tag++) {
-        bool is_on_host = sends ? tag == 2 : tag % 2 == way % 2 || way == 0;
+        /* After the first burst a small message would be lent too. */
+        bool is_on_host =
+            sends ? tag == 2 || (tag == 0 && way > 0) : tag % 2 == way % 2 || way == 0;
         data[tag] = floats_create(&self, is_on_host ? MEMORY_PAGEABLE : MEMORY_DEVICE, counts[tag],
                                   sends ? (float)tag : -1);
         if (sends)
