@@ -30,6 +30,7 @@ static void step_blocking(const void *state)
         MPI_Send(work->send, count, MPI_FLOAT, next_rank(), 0, MPI_COMM_WORLD);
 }
 
+/* NOLINTBEGIN(clang-analyzer-optin.mpi.MPI-Checker): it cannot count requests */
 static void wait_for_all(int count, MPI_Request *requests)
 {
     MPI_Status statuses[MOST_IN_WINDOW];
@@ -61,6 +62,7 @@ static void exchange(const struct workload *work, int messages)
     if (!sends_first())
         send_and_wait(work, messages);
 }
+/* NOLINTEND(clang-analyzer-optin.mpi.MPI-Checker) */
 
 static void step_nonblocking(const void *state)
 {

@@ -24,7 +24,7 @@ static void step(const void *state)
     MPI_Win_flush(peer, access->window);
 }
 
-/* The flush of a peer that is behind may need this rank in the MPI. */
+/* The lock or the flush of a peer that is behind may need this rank in the MPI. */
 static void serve_peer(const void *state)
 {
     (void)state;
@@ -43,6 +43,7 @@ static void time_accesses(bool puts, struct bench_report *report)
         MPI_Win_create(puts ? work->recv : work->send, (MPI_Aint)work->bytes, 1, MPI_INFO_NULL,
                        MPI_COMM_WORLD, &access.window);
         MPI_Win_lock_all(0, access.window);
+        serve_peer(NULL);
         struct timed timed = {.step = step, .finish = serve_peer, .state = &access};
         struct bench_result result = {.name = operation_name(OPERATION_RING), .bytes = work->bytes};
         result.seconds = timing_per_step(&timed, options->seconds);

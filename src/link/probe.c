@@ -263,7 +263,7 @@ ferry_status probe_ipc(struct links *links, struct bootstrap *bootstrap, struct 
         mine.address = scratch_cell(links, 0).address;
         pointer_inspect((const void *)mine.address, &pointer);
         if (write_pattern(links, NULL, 0) != FERRY_OK ||
-            mappings_export(links->mappings, &pointer, &mine) != EXPORT_MADE)
+            !mappings_export_now(links->mappings, &pointer, &mine))
             blame(cause, "the driver refuses to export rank %d's memory by IPC",
                   links->ranks[links->local_rank]);
     }

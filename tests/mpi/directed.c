@@ -78,6 +78,7 @@ static const struct {
     CASE(immediate_mismatch),
     CASE(resident_synchronous),
     CASE(resident_short),
+    CASE(short_then_collective),
     CASE(short_flood),
     CASE(short_without_context),
     CASE(device_window_fairness),

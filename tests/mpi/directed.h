@@ -85,6 +85,7 @@ void case_immediate_teams(void);
 void case_immediate_mismatch(void);
 void case_resident_synchronous(void);
 void case_resident_short(void);
+void case_short_then_collective(void);
 void case_short_flood(void);
 void case_short_without_context(void);
 void case_device_window_fairness(void);

@@ -154,3 +154,20 @@ void case_short_without_context(void)
     CHECK(on_host[SMALL - 1] == 7);
     rank_enter(&self);
 }
+
+/* The peer still maps the freed buffers, where the first collective's communicator finds room. */
+void case_short_then_collective(void)
+{
+    struct buffer data[8];
+    introduce_device_memory();
+    for (size_t i = 0; i < LENGTH(data); i++)
+        data[i] = floats(SMALL << i, 1);
+    for (size_t i = 0; i < 3 * LENGTH(data); i++)
+        MPI_Sendrecv(data[i / 3].data, SMALL, MPI_FLOAT, partner(), 0, (float[SMALL]){0}, SMALL,
+                     MPI_FLOAT, partner(), 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+    struct buffer sums = floats(LARGE, 1);
+    for (size_t i = 0; i < LENGTH(data); i++)
+        floats_finish(&data[i], 1);
+    MPI_Allreduce(MPI_IN_PLACE, sums.data, LARGE, MPI_FLOAT, MPI_SUM, MPI_COMM_WORLD);
+    floats_finish(&sums, (float)world_size);
+}

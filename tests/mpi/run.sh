@@ -258,6 +258,8 @@ sim_directed_short_messages() {
     SIM_GPUS=2 stayed_on_gpu resident_short 150 0
     SIM_MPS=1 layered 2 "$programs/directed" device short_without_context
     SIM_GPUS=2 layered 2 "$programs/directed" device short_flood
+    SIM_MPS=1 layered 2 "$programs/directed" device short_then_collective
+    lacks err "refuses to export"
     FERRY_LOG=info layered 2 "$programs/directed" device resident_bursts
     contains err "rank 0: MPI: 34 messages"
 }

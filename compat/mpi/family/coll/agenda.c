@@ -119,5 +119,6 @@ void agenda_stop_thread(void)
     pthread_mutex_unlock(&lock);
     pthread_cond_signal(&has_work);
     pthread_join(thread, NULL);
-    has_thread = must_stop = false;
+    has_thread = false;
+    must_stop = false;
 }

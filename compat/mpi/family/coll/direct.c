@@ -228,7 +228,7 @@ bool direct_take(const struct call *call, struct communicator *communicator,
     struct ballot *ballot = copies ? NULL : ballot_find(communicator, would_open);
     if (!copies && !ballot)
         return false;
-    struct job job = {.voter = {ballot, communicator}, .reduction = reduction, .fits = fits};
+    struct job job = {.voter = {ballot, communicator, 0}, .reduction = reduction, .fits = fits};
     if (!blocks) {
         *error = submit(&job, call, operands);
         return true;

@@ -53,7 +53,8 @@ static struct team *find_or_add(const struct communicator *communicator)
     memcpy(team->peer_at, communicator->peer_at, sizeof team->peer_at);
     team->may_use_gpu = team_count++ < MOST_TEAMS;
     team->next = teams;
-    return teams = team;
+    teams = team;
+    return team;
 }
 
 static unsigned vote(struct voter *voter, unsigned objections)

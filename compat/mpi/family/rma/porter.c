@@ -185,7 +185,7 @@ int porter_copy(const struct board *board, int rank, const struct data *theirs,
     if (!visit.page)
         TRY(layer_check(
             ferry_scratch_take(own->on_gpu, FERRY_SCRATCH_HOST, sizeof *visit.hatch, &copy)));
-    visit.hatch = copy ? copy->data : &visit.page->hatch;
+    visit.hatch = visit.page ? &visit.page->hatch : copy->data;
     board_lock(board, rank, ON_PAGE(hatch_lock), true);
     visit.hatch->errand = (struct errand){.base = view.base};
     int error = view.layout ? teach(&visit, theirs->type->handle) : MPI_SUCCESS;
