@@ -388,6 +388,11 @@ static void *work(void *argument)
         if (round % 6 < 2) {
             MPI_Allreduce(sent->data, received->data, count, MPI_FLOAT, MPI_MIN, worker->own);
             floats_verify(received, value);
+        } else if (round % 6 < 4) {
+            MPI_Iallreduce(sent->data, received->data, count, MPI_FLOAT, MPI_MIN, worker->own,
+                           &request);
+            MPI_Wait(&request, MPI_STATUS_IGNORE);
+            floats_verify(received, value);
         }
     }
     return NULL;
