@@ -166,7 +166,7 @@ class CyclesAcrossMachines(Case):
         job.tell("swap 1", [0])
         time.sleep(0.6)
         job.signal(signal.SIGCONT, 1)
-        job.hear()
+        self.assertEqual(job.hear(), ["ok"] * 2, job.errors())
         job.tell("swap 0", [1])
         self.assertEqual(job.outcomes(), ["ok"] * 2)
         self.assertEqual(job.errors(), "")
